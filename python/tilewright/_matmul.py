@@ -12,7 +12,11 @@ from tilewright._core import DType
 
 
 class MatmulConfig(TypedDict, total=False):
-    """How the native kernel cuts a product up. Fields that are left out keep the cost model's choice."""
+    """How the native kernel cuts a product up.
+
+    Fields that are left out keep the cost model's choice, but a new `m` or `n` drops its stages, split and
+    cluster.
+    """
 
     #: A block's tile of the result, and the depth of one step.
     m: int

@@ -43,6 +43,9 @@ Enum choice_of(const OpCall& call, std::string_view parameter, std::span<const s
 }
 
 void update_config(MatmulConfig& config, const Settings& given) {
+  // What the model chose beside its own tile may be very slow beside another.
+  if (std::ranges::any_of(given, [](const auto& each) { return each.first == "m" || each.first == "n"; }))
+    config = {.m = config.m, .n = config.n, .k = config.k, .swap = config.swap};
   for (const auto& [name, value] : given) {
     const auto* field =
         std::ranges::find(kConfigFields, std::string_view(name), [](const auto& each) { return each.first; });

@@ -184,6 +184,14 @@ def test_four_bit_weights_packed_along_their_rows(device):
     check(out, a, FP4[np.stack([b & 15, b >> 4], -1).reshape(32, 48)])
 
 
+def test_a_tile_of_ones_own_takes_no_cluster_or_split_from_the_model():
+    with tw.cache.collect("sm_90"):
+        a, b = tw.meta((872, 9600), tw.bfloat16), tw.meta((1216, 9600), tw.bfloat16).T
+        chosen, own = (tw.ops.matmul_config(a, b, config=config) for config in ({"k": 64}, {"n": 256}))
+    assert chosen["cluster_m"] * chosen["cluster_n"] * chosen["split"] > 1
+    assert own == chosen | {"n": 256, "stages": 0, "split": 1, "cluster_m": 1, "cluster_n": 1}
+
+
 @pytest.mark.parametrize(
     "config", [{"split": 3, "k": 32}, {"m": 16, "n": 64, "swap": 1, "split": 12, "stages": 2}]
 )
