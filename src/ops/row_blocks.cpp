@@ -25,6 +25,13 @@ std::int64_t capacity_for(std::int64_t width) {
   return rounded_up_to(width, std::max(power / (is_wide_and_odd ? 32 : 8), kWarpElements));
 }
 
+/// The size of as few equal pieces of at most `most` as cover `width`. Misaligned rows move in vectors only
+/// where a warp has several in a row, so they cannot take narrow pieces.
+std::int64_t even_piece(std::int64_t width, std::int64_t most) {
+  const std::int64_t pieces = rounded_up_to(width, most) / most;
+  return pieces <= 1 ? most : capacity_for(rounded_up_to(width, pieces) / pieces);
+}
+
 RowBlock block_of(const View& x, std::int64_t columns) {
   const bool is_small = x.size() <= kSmallWork;
   const auto fitting =
@@ -55,6 +62,7 @@ RowBlock row_pieces(const View& x, std::int64_t unit) {
   const std::int64_t width = x.shape(-1);
   std::int64_t columns =
       std::min(capacity_for(width), x.size() <= kSmallWork ? kSmallBlockElements : kRowBlockElements);
+  if (width % kVectorElements != 0) return block_of(x, rounded_up_to(even_piece(width, columns), unit));
   // Narrower pieces of more rows leave less of the last piece empty.
   while (columns % (2 * kWarpElements) == 0 && rounded_up_to(width, columns) > width + width / 16)
     columns /= 2;
@@ -65,8 +73,8 @@ RowBlock grouped_pieces(const View& x, std::int64_t unit) {
   // Few threads, each with more elements, spend less on finding their place in short or misaligned rows.
   constexpr std::int64_t kFewThreads = 64;
   RowBlock block = row_pieces(x, unit);
-  if (block.columns == kRowBlockElements && x.shape(-1) % kVectorElements != 0)
-    block = block_of(x, rounded_up_to(kRowBlockElements / 2, unit));
+  if (block.columns > kRowBlockElements / 2 && x.shape(-1) % kVectorElements != 0)
+    block = block_of(x, rounded_up_to(even_piece(x.shape(-1), kRowBlockElements / 2), unit));
   if (block.rows > 1 && block.threads == 0) block.threads = kFewThreads;
   return block;
 }
