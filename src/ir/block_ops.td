@@ -75,11 +75,14 @@ def Tw_ReleaseOp : Tw_ChannelStep<"release", "Frees the oldest slot that is bein
 
 def Tw_FillOp : Tw_EffectOp<"fill", [AttrSizedOperandSegments]> {
   let summary = "Starts the threads' copy of what `tw.load` would read, with fill 0, into an acquired buffer";
+  let description = [{
+    One with `only_if` needs no branch, and may start its copies at any time before the commit.
+  }];
   let arguments = (ins Tw_View:$view, Variadic<Tw_Value>:$indices, Variadic<I64>:$valid, DenseI32ArrayAttr:$axes,
-                       Tw_Shared:$buffer);
+                       Optional<I1>:$only_if, Tw_Shared:$buffer);
   let assemblyFormat = [{
-    $buffer `from` $view `[` $indices `:` type($indices) `]` `axes` $axes `valid` `[` $valid `]` attr-dict `:`
-    qualified(type($buffer)) `,` qualified(type($view))
+    $buffer `from` $view `[` $indices `:` type($indices) `]` `axes` $axes `valid` `[` $valid `]`
+    (`if` $only_if^)? attr-dict `:` qualified(type($buffer)) `,` qualified(type($view))
   }];
 }
 
@@ -91,12 +94,15 @@ def Tw_LoadBoxesOp : Tw_EffectOp<"load_boxes", [AttrSizedOperandSegments]> {
   let description = [{
     `multicast` blocks, whose ranks in the cluster are `spacing` apart, load the same: each sends some of the boxes
     to all of them. Where `alone` holds they do not after all, and each copies its own.
+
+    Boxes that lie past `needed_rows` or `needed_columns` may hold anything.
   }];
-  let arguments = (ins Tw_TensorMap:$map, Variadic<I32>:$corner, Optional<I1>:$alone, I32Attr:$row_axis,
-                       Tw_Shared:$buffer,
+  let arguments = (ins Tw_TensorMap:$map, Variadic<I32>:$corner, Optional<I1>:$alone, Optional<I32>:$needed_rows,
+                       Optional<I32>:$needed_columns, I32Attr:$row_axis, Tw_Shared:$buffer,
                        DefaultValuedAttr<I32Attr, "1">:$multicast, DefaultValuedAttr<I32Attr, "1">:$spacing);
   let assemblyFormat = [{
-    $buffer `from` $map `[` $corner `]` `rows` $row_axis (`alone` $alone^)? attr-dict `:` qualified(type($buffer))
+    $buffer `from` $map `[` $corner `]` `rows` $row_axis (`alone` $alone^)?
+    (`needed_rows` $needed_rows^)? (`needed_columns` $needed_columns^)? attr-dict `:` qualified(type($buffer))
   }];
 }
 

@@ -44,6 +44,7 @@ constexpr Step kPipeline[] = {
     {"cut-depth", gpu::cut_depth, Runs::on_gpu},
     {"spread-tiles", gpu::spread_tiles, Runs::on_gpu},
     {"batch-blocks", on_each_grid<gpu::batch_blocks>, Runs::on_gpu},
+    {"find-surplus", on_each_grid<gpu::find_surplus>, Runs::on_gpu},
     {"plan", on_each_grid<gpu::plan>, Runs::on_gpu},
     {"assign-layouts", on_each_grid<gpu::assign_layouts>, Runs::on_gpu},
     {"promote-copies", on_each_grid<gpu::promote_copies>, Runs::on_gpu},

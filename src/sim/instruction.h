@@ -56,6 +56,7 @@ enum class InstructionSet : std::uint8_t { any, ampere, hopper, cdna3, cdna4, ap
   X(mbarrier_arrive, 1, ampere, "an arrival on an mbarrier")                    \
   X(mbarrier_arrive_at, 1, hopper, "an arrival on an mbarrier of the cluster")  \
   X(mbarrier_wait, 1, hopper, "a wait on an mbarrier")                          \
+  X(prefetch_global, 1, hopper, "a prefetch")                                   \
   X(tma_prefetch, 1, hopper, "a TMA prefetch")                                  \
   X(tma_load, 1, hopper, "a TMA load")                                          \
   X(tma_load_multicast, 1, hopper, "a TMA load for several blocks")             \

@@ -152,6 +152,9 @@ class Dispatcher final : public tw_models {
     sim::mbarrier_wait(begin(Op::mbarrier_wait, line), barrier, parity);
   }
 
+  void prefetch_global(int line, const void* from, int bytes) override {
+    check_prefetch(begin(Op::prefetch_global, line), from, bytes);
+  }
   void tma_prefetch(int line) override { begin(Op::tma_prefetch, line); }
   void tma_load(int line, int to, const void* map, int barrier, int rank, const int* at,
                 int blocks) override {

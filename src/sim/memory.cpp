@@ -230,6 +230,8 @@ void check_shared_atomic(Thread& thread, int at, int bytes) {
   count_access(thread, Transfer::shared_write, at, bytes);
 }
 
+void check_prefetch(const Thread& thread, const void* from, int bytes) { extent_of(thread, from, bytes); }
+
 void copy_async(Thread& thread, int to, const void* from, int bytes, int present) {
   if (present < 0 || present > bytes) fault(thread, "a copy of ", bytes, " bytes cannot read ", present);
   const Access access = thread.access_in_flight();

@@ -33,6 +33,8 @@ void load_shared(Thread& thread, void* to, int from, int bytes);
 void store_shared(Thread& thread, int to, const void* from, int bytes);
 void check_atomic(Thread& thread, const void* at, int bytes);
 void check_shared_atomic(Thread& thread, int at, int bytes);
+/// A prefetch reads nothing, so it cannot race.
+void check_prefetch(const Thread& thread, const void* from, int bytes);
 
 void copy_async(Thread& thread, int to, const void* from, int bytes, int present);
 void copy_wait(Thread& thread, int pending);

@@ -59,6 +59,8 @@ struct Gpu {
   int max_vector_bytes = 16, max_cluster = 1;
   /// Whether threads can copy vectors from global to shared memory without waiting.
   bool asynchronous_copies = false;
+  /// The registers that the toolchain takes for the addresses of a loop that fills and reads such a ring.
+  int ring_registers = 56;
   /// Whether warps can hand registers to other warps of their block.
   bool register_handover = false;
   /// Whether a warp can load, or store, 8x8 matrices of 16-bit elements in shared memory.
@@ -69,6 +71,10 @@ struct Gpu {
   bool dependent_launch = false;
   /// Whether one instruction sums a 32-bit number over all the lanes of a warp.
   bool warp_sums = false;
+  /// Whether one instruction takes the maxima of two pairs of 16-bit floats.
+  bool pair_maxima = false;
+  /// How far ahead of their use rows are best prefetched into the cache; 0 where they cannot be.
+  int read_ahead_bytes = 0;
   /// Whether some of a block's warps can meet at a barrier without the others.
   bool named_barriers = false;
   /// Whether its toolchain takes a kernel's inline instructions, which are PTX. Otherwise their fallbacks

@@ -123,11 +123,11 @@ func.func @carried_tiles_swap(%n: i64 {tw.min = 0, tw.max = 8}) {
 
 // With three slots, one group of copies may still be on its way when an iteration starts.
 // CHECK-LABEL: func.func @a_product_by_warps
-// CHECK:       tw.call "copy_async" [16 : i32]
+// CHECK:       tw.call "copy_async_if" [16 : i32]
 // CHECK:       tw.call "copy_commit"
 // CHECK:       tw.call "copy_wait" [1 : i32]
 // CHECK:       tw.call "barrier"
-// CHECK:       tw.call "copy_async" [16 : i32]
+// CHECK:       tw.call "copy_async_if" [16 : i32]
 // CHECK:       tw.call "copy_commit"
 // CHECK:       tw.call "load_matrices"
 // CHECK:       tw.call "mma"

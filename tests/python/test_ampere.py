@@ -1,9 +1,12 @@
 """The targets that take sm_80's instructions."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
 from harness import assert_equal, integers, output, wide
+from matmul import matmul
 
 import tilewright as tw
 
@@ -38,6 +41,36 @@ def test_every_type_reaches_the_tensor_cores(device, dtype, result, precision, f
     if device.name == "sim80":
         assembly = product.compile(a, b.T, c, precision=precision, target="sm_80").assembly
         assert all(word in assembly for word in (f"mma.sync.aligned.m16n8{form}", "ldmatrix", "cp.async"))
+
+
+@tw.kernel
+def layered(a, b, c, depths):
+    """Each row of tiles sums two products, of its own depths."""
+    for i, j in tw.grid(c.shape, tile=(128, 128)):
+        acc = tw.full((i, j), 1, tw.accumulator(a.dtype))
+        for layer in range(2):
+            for k in tw.tiles(depths[i.index, layer], 64, stages=3):
+                acc += a[i, k] @ b[k, j]
+        c[i, j] = acc
+
+
+@pytest.mark.sm80
+@pytest.mark.parametrize(("dtype", "result"), [(np.float16, np.float16), (np.int8, np.int32)])
+def test_a_last_step_that_trails_into_the_next_iteration(device, dtype, result):
+    depths = np.array([[0, 0], [256, 64], [0, 128]], np.int32)
+    a, b = (integers((rows, 256), -2, 3, dtype) for rows in (300, 136))
+    c = output((300, 136), result)
+    device.run(layered, a, b.T, c, depths)
+    times = (np.arange(256) < depths.repeat(128, 0)[:300, :, None]).sum(1)
+    assert_equal(c, (wide(a) * times) @ wide(b).T + 1)
+
+
+def test_a_large_product_keeps_its_ring_and_stores_whole_sectors():
+    x = tw.meta((4096, 4096), tw.bfloat16)
+    built = matmul.compile(x, x, x, target="sm_80")
+    assert "3 stages" in built.explain() and "operands[" in built.source
+    assert set(re.findall(r"st\.global\S*", built.assembly)) == {"st.global.v4.b32"}
+    assert built.resources.spill_bytes == 0
 
 
 @pytest.mark.parametrize("target", SHARED_KIB)

@@ -22,6 +22,20 @@ def test_softmax(device, shape):
     assert_close(y, softmax.reference(wide(x)), ulps=256)
 
 
+def test_later_rows_are_prefetched_within_their_tensor(device):
+    @tw.kernel
+    def totals(x, y):
+        for i in tw.grid(y.shape[0], tile=1):
+            y[i] = x[i + 0, :].sum(axis=1)
+
+    # The last blocks' rows lie outside `x`.
+    x, y = integers((200, 8189), -9, 9), output(210, np.int32)
+    device.run(totals, x, y)
+    assert_equal(y, np.pad(x.sum(1), (0, 10)))
+    lead = re.search(r"block \+ (\d+)[^}]*tw_prefetch_global", built(totals, x, y).source)
+    assert int(lead[1]) < len(x)
+
+
 @tw.kernel
 def summed(x, y, fill: tw.Const):
     for i in tw.grid(x.shape[0], tile=1):

@@ -30,8 +30,10 @@ def hopper(kernel, *arguments):
 
 
 def receivers(source):
-    """The masks of the blocks that loads are sent to."""
-    return {int(mask) for mask in re.findall(r"tw_tma_load<\d+, (\d+)>", source)} - {0}
+    """The masks of the blocks that the first block of a cluster sends its loads to."""
+    return set(
+        map(int, re.findall(r"tw_tma_load_multicast<\d>\([^;]*?_map, \w+, (?:tw_shl\()?(\d+)", source))
+    )
 
 
 @pytest.mark.parametrize(("rows", "transposed"), [(16, False), (112, False), (112, True), (128, True)])
@@ -117,7 +119,7 @@ def batched(a, b, c, cluster: tw.Const, size: tw.Const = 64, adds: tw.Const = Fa
 @pytest.mark.parametrize(
     ("cluster", "adds", "dtype", "masks", "remark"),
     [
-        ((1, 2, 2), False, np.float16, {3, 12, 5, 10}, ""),
+        ((1, 2, 2), False, np.float16, {3, 5}, ""),
         ((1, 3, 1), False, np.float32, {7}, ""),
         ((1, 2, 1), True, np.float16, set(), "reads what it writes"),
         ((2, 1, 1), False, np.float16, set(), "do not all load the same"),
@@ -132,6 +134,33 @@ def test_a_cluster_hangs_over_the_edge_or_says_why_not(device, cluster, adds, dt
     source, remarks = hopper(batched, a, b, c, cluster, 64, adds)
     assert receivers(source) == masks
     assert remark in remarks if remark else not remarks
+
+
+@tw.kernel
+def ragged(a, b, c, use: tw.Const):
+    for i, j in tw.grid((a.shape[0], b.shape[1]), tile=(128, 128)):
+        acc = tw.zeros((128, 128), tw.float32) if use == "filled" else tw.zeros((i, j), tw.float32)
+        for k in tw.tiles(a.shape[1], 64):
+            acc += a[i, k].filled(0) @ b[k, j].filled(0) if use == "filled" else a[i, k] @ b[k, j]
+        if use == "filled":
+            c[tw.span(i.start, 128, 128), tw.span(j.start, 128, 128)] = acc
+        else:
+            c[i + 0, j + 0] = acc if use == "stored" else acc - acc.sum(axis=0, keepdims=True)
+
+
+@pytest.mark.parametrize("by_rows", [True, False])
+@pytest.mark.parametrize(("use", "moved"), [("stored", 2), ("filled", 0), ("summed", 1)])
+def test_boxes_past_the_edge_come_from_inside_unless_their_zeros_show(device, use, moved, by_rows):
+    a, b = small(130, 128), small(128, 136) if by_rows else small(136, 128).T
+    c = guarded(np.full((256, 256), 9), np.float32)
+    expected = np.zeros_like(c) if use == "filled" else c.copy()
+    expected[:130, :136] = wide(a) @ wide(b)
+    for rows in (slice(0, 128), slice(128, 130)) if use == "summed" else ():
+        expected[rows, :136] -= expected[rows, :136].sum(0)
+    device.run(ragged, a, b, c, use)
+    assert_equal(c, expected)
+    maps = re.findall(r"tw_tma_load\w*<2>\([^;]*? (\w+_map),[^;]* : 0", hopper(ragged, a, b, c, use)[0])
+    assert len(set(maps)) == moved
 
 
 def test_slots_are_freed_late_in_a_loop_that_scales_each_product(device):

@@ -53,3 +53,39 @@ def test_halves_multiply_with_one_rounding(device, dtype):
     with np.errstate(all="ignore"):
         assert_same(z, (x.astype(np.float32) * y.astype(np.float32)[:, None]).astype(dtype))
     assert "tw_multiply_pair(" in multiply.compile(x, y, z, target="sm_90").source
+
+
+@pytest.mark.sm80
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_maxima_of_halves(device, dtype):
+    @tw.kernel
+    def maxima(x, most, largest):
+        for i in tw.grid(x.shape[0], tile=64, threads=32):
+            rows = x[i, tw.whole(tw.static(x.shape[1]))].astype(tw.float32)
+            most[i], largest[i] = rows.max(axis=1), abs(rows).max(axis=1)
+
+    codes = np.arange(2**16, dtype=np.uint16)
+    x = np.concatenate([codes, codes * np.uint16(40503)]).view(dtype).reshape(-1, 8)
+    most, largest = output(len(x)), output(len(x))
+    device.run(maxima, x, most, largest)
+    assert_equal(most, x.astype(np.float32).max(1))
+    assert_same(largest, abs(x.astype(np.float32)).max(1))
+    assert maxima.compile(x, most, largest, target="sm_90").source.count(" tw_max_pair<") == 2
+
+
+def test_nibbles_narrow_as_single_numbers_do(device):
+    @tw.kernel
+    def narrow(x, codes, tile: tw.Const):
+        for i in tw.grid(x.shape[0], tile=tile, threads=32):
+            codes[i] = tw.bitcast(x[i].astype(tw.float4_e2m1fn), tw.uint8)
+
+    ties = np.arange(0, 8, 0.25, dtype=np.float32)
+    sizes = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, 9), [np.inf, np.nan]], dtype="f")
+    x = np.resize(np.stack([sizes, -sizes, sizes[::-1]], 1), 1024)
+    together, alone = output(1024, np.uint8), output(1024, np.uint8)
+    device.run(narrow, x, together, 256)
+    device.run(narrow, x, alone, 32)
+    assert_equal(together, alone)
+    numbers = ~np.isnan(x)
+    assert_equal(together[numbers], x[numbers].clip(-6, 6).astype(ml_dtypes.float4_e2m1fn).view(np.uint8))
+    assert " tw_narrow_nibbles(tile" in narrow.compile(x, together, 256, target="sm_90").source

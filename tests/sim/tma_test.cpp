@@ -12,8 +12,8 @@ TestKernel box_loader() {
     tw_tma_prefetch(map);
     tw_mbarrier_init(bar, 1);
     tw_mbarrier_expect(bar, bytes);
-    if (rank == 2) tw_tma_load<2, 0>(shared + at, map, bar, x, y);
-    if (rank == 5) tw_tma_load<5, 0>(shared + at, map, bar, x, y, 1, 0, 1);
+    if (rank == 2) tw_tma_load<2>(shared + at, map, bar, x, y);
+    if (rank == 5) tw_tma_load<5>(shared + at, map, bar, x, y, 1, 0, 1);
     tw_mbarrier_wait(bar, 0);
     for (int i = 0, value; i < bytes / 4; ++i) { tw_load_shared<1>(&value, shared + at + 4 * i); tw_store_global<1>(image + i, &value); }
   )"};

@@ -16,8 +16,8 @@ TEST(Wgmma, ReadsBothOrdersInEverySwizzle) {
         tw_mbarrier_init(bar, 1);
         tw_mbarrier_expect(bar, 16384);
         for (int p = 0; p < 128 / width; ++p) {
-          tw_tma_load<2, 0>(shared + p * panel, A, bar, p * width / 2, 0);
-          tw_tma_load<2, 0>(shared + 8192 + p * panel, B, bar, p * width / 2, 0);
+          tw_tma_load<2>(shared + p * panel, A, bar, p * width / 2, 0);
+          tw_tma_load<2>(shared + 8192 + p * panel, B, bar, p * width / 2, 0);
         }
       }
       tw_barrier(0, 128);

@@ -48,6 +48,7 @@ target::Gpu ampere(int shared_kib) {
           .shared_bytes = shared_kib * 1024,
           .asynchronous_copies = true,
           .matrix_loads = true,
+          .pair_maxima = true,
           .named_barriers = true,
           .inline_instructions = true,
           .copy_engine = std::nullopt,
@@ -55,10 +56,17 @@ target::Gpu ampere(int shared_kib) {
                        warp_row(float32)}};
 }
 
+target::Gpu blackwell(int shared_kib) {
+  target::Gpu gpu = ampere(shared_kib);
+  gpu.ring_registers = 72;
+  return gpu;
+}
+
 target::Gpu hopper() {
   target::Gpu gpu = ampere(227);
   gpu.max_cluster = 8;
   gpu.register_handover = gpu.matrix_stores = gpu.cluster_memory = gpu.dependent_launch = true;
+  gpu.read_ahead_bytes = 6 << 20;
   gpu.copy_engine = {.max_rank = 5,
                      .max_box = 256,
                      .alignment = 16,
@@ -74,8 +82,8 @@ target::Gpu hopper() {
 }  // namespace
 
 std::vector<target::Target> targets() {
-  return {{"sm_80", ampere(163)}, {"sm_86", ampere(99)},   {"sm_89", ampere(99)},
-          {"sm_90", hopper()},    {"sm_100", ampere(227)}, {"sm_120", ampere(99)}};
+  return {{"sm_80", ampere(163)}, {"sm_86", ampere(99)},      {"sm_89", ampere(99)},
+          {"sm_90", hopper()},    {"sm_100", blackwell(227)}, {"sm_120", blackwell(99)}};
 }
 
 }  // namespace tw::backends::cuda

@@ -237,7 +237,7 @@ void tma_load(const TensorMap& map, const std::vector<Operand>& corner, const La
   llvm::SmallVector<mlir::Value> arguments{lang::box_address(b, map, destination), data.map,
                                            lang::mbarrier_address(b, barrier)};
   lang::append_corner(b, arguments, data, corner);
-  call(b, "tma_load", arguments, {std::int64_t{std::ssize(data.axes)}, std::int64_t{0}});
+  call(b, "tma_load", arguments, {std::int64_t{std::ssize(data.axes)}});
 }
 
 void tma_store(const TensorMap& map, const std::vector<Operand>& corner, const LayoutView& source,

@@ -88,7 +88,8 @@ class LayoutAssigner {
     auto layout =
         present_layout(op, llvm::to_vector(llvm::concat<Value>(op->getResults(), op->getOperands())));
     if (!layout) return;
-    if (auto store = llvm::dyn_cast<StoreOp>(op); store && scatters_across_rows(store, *layout))
+    if (auto store = llvm::dyn_cast<StoreOp>(op);
+        store && (scatters_across_rows(store, *layout) || splits_sectors(store, *layout)))
       layout = inference_.default_layout(shape_of(store.getValue().getType()), analysis::access_of(op));
     convert_operands(op, *layout);
     // Of the holders of an element, only the first may write memory; the others learn its results.
@@ -104,6 +105,24 @@ class LayoutAssigner {
            llvm::none_of(layout.lanes,
                          [&](const layout::Digit& digit) { return digit.moves_along(*inner); }) &&
            llvm::any_of(layout.lanes, [](const layout::Digit& digit) { return !digit.replicates(); });
+  }
+
+  /// Whether a large accumulator would leave in pieces that memory must merge. The copy engine has its own
+  /// way.
+  bool splits_sectors(StoreOp store, const Fragment& layout) {
+    constexpr int64_t kSectorBytes = 32, kSmallestBytes = 16384;
+    analysis::Access access(store, store.getValue().getType());
+    const auto inner = access.contiguous_axis();
+    const int64_t bytes = mlir::ShapedType::getNumElements(access.shape) * access.element_bytes();
+    if (!inner || gpu_.copy_engine || !gpu_.asynchronous_copies || !contains<DotOp>(grid_) ||
+        store->getParentOfType<scf::ForOp>() || bytes < kSmallestBytes || bytes > gpu_.shared_bytes * 2 / 3)
+      return false;
+    analysis::Integers integers;
+    int64_t run = layout.run_along(*inner);
+    for (const layout::Digit& digit : layout.lanes)
+      if (digit.moves_along(*inner) && digit.step == run) run *= digit.extent;
+    return run * access.element_bytes() < kSectorBytes &&
+           access.aligned_elements(integers) * access.element_bytes() >= gpu_.max_vector_bytes;
   }
 
   void satisfy_combining(Operation* op, int axis) {

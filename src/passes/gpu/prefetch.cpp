@@ -3,6 +3,7 @@
 #include "passes/gpu/feeds.h"
 #include "passes/gpu/layout_inference.h"
 #include "passes/gpu/tiling.h"
+#include "passes/gpu/trailing.h"
 
 namespace tw::passes::gpu {
 namespace {
@@ -70,7 +71,22 @@ void prefetch_channel(ChannelOp channel, const Gpu& gpu, llvm::SmallVectorImpl<O
     const auto tiling = Tiling::of(user, gpu);
     return tiling && tiling->row->asynchronous;
   }));
-  fill(loop.getInductionVar(), lead);
+  const auto dots = loop.getOps<DotOp>();
+  if (dots.empty() || !trails(*dots.begin(), gpu)) return fill(loop.getInductionVar(), lead);
+
+  // The dot starts these copies. What was proved of a place holds only in iterations that run.
+  const DotOp dot = *dots.begin();
+  const Expr index = m(loop.getInductionVar()), later = index + lead * m(loop.getStep());
+  const Expr exists = later < m(loop.getUpperBound());
+  mlir::IRMapping mapping;
+  mapping.map(index.value, m.select(exists, later, index).value);
+  for (Operation* op : filling)
+    if (auto copy = llvm::dyn_cast<FillOp>(m.clone(*op, mapping))) {
+      copy.getOnlyIfMutable().assign(exists.value);
+      copy->moveBefore(dot);
+    }
+  m.setInsertionPointAfter(dot);
+  m.make<CommitOp>(channel);
 }
 
 /// Whether the place of `load` follows from the loop's index by arithmetic, and if `indirectly`, by loads.

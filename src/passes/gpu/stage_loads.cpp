@@ -5,6 +5,7 @@
 #include "passes/gpu/gathers.h"
 #include "passes/gpu/layout_inference.h"
 #include "passes/gpu/shared_memory.h"
+#include "passes/gpu/surplus.h"
 
 namespace tw::passes::gpu {
 namespace {
@@ -18,6 +19,15 @@ namespace scf = mlir::scf;
 /// Past these depths a ring hides no more latency. One outside loops only overlaps a persistent block's
 /// tiles.
 constexpr int kDeepestEngineRing = 8, kDeepestThreadRing = 4, kDeepestOuterRing = 2;
+
+/// Small boxes leave less of a ragged tile outside its tensor, but each takes the producer's time.
+constexpr int64_t kFewestBoxRows = 32;
+
+/// Whether the engine's pace shows. A larger product waits for the matrix unit, and a flatter one for memory.
+bool feels_edges(DotOp dot) {
+  const llvm::ArrayRef<int64_t> shape = dot.getType().getShape();
+  return std::min(shape[0], shape[1]) >= 64 && shape[0] * shape[1] <= int64_t{128} * 128;
+}
 
 /// A feed, and the places that fill its buffer: for the engine one for each run of rows, else one in all.
 struct Copy : Feed {
@@ -181,7 +191,19 @@ class LoadStager {
       for (Copy& copy : ring.copies)
         if (copy.write) replaced.push_back(copy.write.getBuffer().getDefiningOp());
     }
-    return bytes + place_in_shared_memory(grid_, replaced).bytes <= gpu_.shared_bytes;
+    if (bytes + place_in_shared_memory(grid_, replaced).bytes <= gpu_.shared_bytes) return true;
+
+    // Rings that threads fill end with their loops, and leave their place to an epilogue's buffers.
+    int64_t later_bytes = 0;
+    for (SharedOp buffer : grid_.getBody()->getOps<SharedOp>())
+      if (llvm::all_of(rings_, [&](Ring& ring) {
+            return !ring.engine &&
+                   grid_.getBody()->findAncestorOpInBlock(*ring.loop())->isBeforeInBlock(buffer);
+          })) {
+        later_bytes += llvm::alignTo(bytes_owned_by(buffer), kBufferAlignment);
+        replaced.push_back(buffer);
+      }
+    return std::max(bytes, later_bytes) + place_in_shared_memory(grid_, replaced).bytes <= gpu_.shared_bytes;
   }
 
   void choose_depths() {
@@ -244,31 +266,51 @@ class LoadStager {
   static void fill_by_threads(Maker& m, Copy& copy, Value buffer) {
     m.loc = copy.load.getLoc();
     Access& place = copy.places[0];
-    m.make<FillOp>(place.view, place.indices, place.valid, place.axes, buffer)
+    m.make<FillOp>(place.view, place.indices, place.valid, place.axes, Value(), buffer)
         ->setDiscardableAttrs(copy.load->getDiscardableAttrDictionary());
+  }
+
+  /// Whether the producer can know `valid`, and it is the same throughout the load's loop.
+  bool is_settled_before_loop(Copy& copy, Value valid) {
+    auto loop = copy.load->getParentOfType<scf::ForOp>();
+    const analysis::Values sources = analysis::sources_of(valid);
+    return loop && !copy.access().gathers() && !analysis::is_defined_in(valid, loop) &&
+           obstacle_to_running_ahead(copy.load, sources).empty() &&
+           llvm::none_of(sources, [](Value source) { return is_tile(source.getType()); });
   }
 
   /// Rows that a whole loop has no use for need not be fetched, and as zeros they cost the matrix unit less
   /// power.
   bool is_worth_clipping(Copy& copy) {
-    auto loop = copy.load->getParentOfType<scf::ForOp>();
-    if (!loop || copy.access().gathers() || !can_clip_rows(copy.access(), gpu_, integers_)) return false;
-    const Value valid = copy.access().valid[1 - copy.type.getInner()];
-    const analysis::Values sources = analysis::sources_of(valid);
-    return !analysis::is_defined_in(valid, loop) && obstacle_to_running_ahead(copy.load, sources).empty() &&
-           llvm::none_of(sources, [](Value source) { return is_tile(source.getType()); });
+    return is_settled_before_loop(copy, copy.access().valid[1 - copy.type.getInner()]) &&
+           can_clip_rows(copy.access(), gpu_, integers_);
+  }
+
+  /// The valid size along `axis`, if boxes past it may hold anything. The engine takes several times as long
+  /// to make up a row outside its tensor as to fetch one.
+  Value needed_along(Maker& m, Copy& copy, int axis) {
+    const Value valid = copy.access().valid[axis];
+    return surplus_axis(copy.load) == axis && is_settled_before_loop(copy, valid) ? m(valid).to_i32().value
+                                                                                  : Value();
   }
 
   void fill_by_engine(Maker& m, Copy& copy, Value buffer) {
     m.loc = copy.load.getLoc();
+    const int inner = copy.type.getInner();
+    const bool clips = is_worth_clipping(copy);
+    const Value needed_rows = clips ? Value() : needed_along(m, copy, 1 - inner);
     const int64_t rows = rows_of(copy.type) / std::ssize(copy.places);
     int64_t box_rows = std::min<int64_t>(rows, gpu_.copy_engine.value_or(target::CopyEngine()).max_box);
     while (rows % box_rows != 0) box_rows -= kSwizzleRows;
+    if (needed_rows && llvm::all_of(all_of_kind<DotOp>(grid_), feels_edges))
+      for (int64_t fewer = box_rows; fewer >= kFewestBoxRows; fewer -= kSwizzleRows)
+        if (rows % fewer == 0) box_rows = fewer;
     Boxes boxes = describe_boxes(m, copy.places[0], box_rows, copy.type.getSwizzle(), integers_);
-    if (is_worth_clipping(copy)) clip_rows(m, copy.places[0], boxes);
+    if (clips) clip_rows(m, copy.places[0], boxes);
     for (const Access& run : llvm::drop_begin(copy.places))
       llvm::append_range(boxes.corner, corner_of(m, run, integers_));
-    m.make<LoadBoxesOp>(boxes.map, boxes.corner, Value(), boxes.row_axis, buffer);
+    m.make<LoadBoxesOp>(boxes.map, boxes.corner, Value(), needed_rows, needed_along(m, copy, inner),
+                        boxes.row_axis, buffer);
   }
 
   void consume(Copy& copy, Value buffer) {

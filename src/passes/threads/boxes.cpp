@@ -34,7 +34,7 @@ void load_runs(Lowering& l, LoadBoxesOp op, int64_t runs) {
              with_coordinates({to, op.getMap(), l.fill_barriers.at(op.getBuffer())},
                               op.getCorner().slice(run * box.size(), box.size()), op.getRowAxis(), row,
                               panel * box[0]),
-             static_cast<int>(box.size()), 0);
+             static_cast<int>(box.size()));
     });
 }
 
@@ -125,30 +125,34 @@ void lower(Lowering& l, LoadBoxesOp op) {
   const int64_t count = gpu::bytes_of(buffer.type) / box_bytes, per_panel = gpu::rows_of(buffer.type) / rows;
   if (const int64_t runs = std::ssize(op.getCorner()) / std::ssize(box); runs > 1)
     return load_runs(l, op, runs);
-  const auto load = [&](Expr first, int64_t step, int receivers) {
+  const auto load = [&](Expr first, int64_t step, Value receivers) {
     t.each(llvm::divideCeil(count, step), [&](Expr turn) {
-      const Expr n = first + turn * step;
+      const Expr n = first + turn * step, row = n % per_panel * rows, column = n / per_panel * box[0];
+      llvm::SmallVector<Value> arguments{buffer.base + n * box_bytes, op.getMap(),
+                                         l.fill_barriers.at(op.getBuffer())};
+      if (receivers) arguments.push_back(receivers);
+      const size_t corner = arguments.size();
+      arguments = with_coordinates(arguments, op.getCorner(), op.getRowAxis(), row, column);
+      // A box that is not needed comes from the start of its axis, which is more likely inside the tensor.
+      const auto keep_inside = [&](Value& coordinate, Expr offset, Value needed) {
+        if (needed) coordinate = t.select(offset < max(t(needed), 1), coordinate, t.i32(0));
+      };
+      if (per_panel > 1) keep_inside(arguments[corner + op.getRowAxis()], row, op.getNeededRows());
+      if (count > per_panel) keep_inside(arguments[corner], column, op.getNeededColumns());
       t.when(count % step == 0 ? t.boolean(true) : n < count, [&] {
-        t.call(
-            "tma_load",
-            with_coordinates({buffer.base + n * box_bytes, op.getMap(), l.fill_barriers.at(op.getBuffer())},
-                             op.getCorner(), op.getRowAxis(), n % per_panel * rows, n / per_panel * box[0]),
-            static_cast<int>(box.size()), receivers);
+        t.call(receivers ? "tma_load_multicast" : "tma_load", arguments, static_cast<int>(box.size()));
       });
     });
   };
-  const auto load_all = [&] { load(t.i32(0), 1, 0); };
+  const auto load_all = [&] { load(t.i32(0), 1, Value()); };
   if (op.getMulticast() == 1) return load_all();
   const auto load_share = [&] {
     const int64_t group = op.getMulticast(), spacing = op.getSpacing(), cluster = t.grid.getCluster();
     const Expr rank = t.block % cluster, position = rank / spacing % group;
     int receivers = 0;
     for (int64_t member = 0; member < group; ++member) receivers |= 1 << (member * spacing);
-    // The set of receivers is compiled in, so each group has its own branch.
-    for (int64_t first = 0; first < cluster; ++first)
-      if (first / spacing % group == 0)
-        t.when(group == cluster ? t.boolean(true) : equal(rank - position * spacing, first),
-               [&] { load(position, group, receivers << first); });
+    const Expr first_member = group == cluster ? t.i32(0) : rank - position * spacing;
+    load(position, group, t.binary(Binary::shl_, t.i32(receivers), first_member));
   };
   t.when(op.getAlone() ? t(op.getAlone()) : t.boolean(false), load_all, load_share);
 }

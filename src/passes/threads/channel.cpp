@@ -115,7 +115,9 @@ void outlive_sharers(Lowering& l, ChannelOp channel) {
 }
 
 void lower(Lowering& l, CommitOp op) {
-  if (!RingMemory(l, op.getChannel()).op.getEngine()) l.t.call("copy_commit");
+  if (RingMemory(l, op.getChannel()).op.getEngine()) return;
+  start_held_copies(l);
+  l.t.call("copy_commit");
 }
 
 void lower(Lowering& l, WaitOp op) {

@@ -1,7 +1,8 @@
 // Reductions and scans: first within a thread, then across lanes by shuffles, then across warps through
 // shared memory.
 #include "passes/gpu/shared_memory.h"
-#include "passes/threads/lowering.h"
+#include "passes/threads/misaligned.h"
+#include "passes/threads/packed.h"
 
 namespace tw::passes::threads {
 namespace {
@@ -136,6 +137,43 @@ MaskOp mask_within_runs(Lowering& l, ReduceOp op, int64_t run) {
   return pays ? mask : MaskOp();
 }
 
+/// If `op` is the maximum of widened 16-bit floats or of their sizes, takes each thread's two at a time.
+bool takes_maxima_in_pairs(ReduceOp op, Combining& c) {
+  Thread& t = c.t;
+  mlir::Block& body = op.getCombiner().front();
+  auto most = body.getTerminator()->getOperand(0).getDefiningOp<BinaryOp>();
+  Value input = op.getInputs()[0];
+  const int64_t count = register_count(input.getType());
+  if (!t.gpu.pair_maxima || op.getNumResults() != 1 || !most || most.getKind() != Binary::max_ ||
+      !llvm::all_of(body.getArguments(),
+                    [&](Value side) { return llvm::is_contained(most->getOperands(), side); }) ||
+      c.layout.run_along(c.axis) % 2 != 0 || count < 4 * c.total_count ||
+      c.layout.extent_along(c.axis) != shape_of(input.getType())[c.axis])
+    return false;
+  auto size = input.getDefiningOp<UnaryOp>();
+  if (size && size.getKind() != Unary::abs_) return false;
+  auto widened = before_renaming(size ? size.getInput() : input).getDefiningOp<ConvertOp>();
+  if (!widened || !c.l.tiles.widens_packed(widened)) return false;
+
+  const Value halves = c.l.tiles.array_of(widened.getInput());
+  const mlir::Type half = mlir::getElementTypeOrSelf(widened.getInput());
+  const Value pairs = array_of_words(t, half, 2 * c.total_count, "most");
+  t.each(count / 2, [&](Expr pair) {
+    const Expr r = pair * 2;
+    const Value into = t.at(pairs, c.total_of(r) * 2), from = t.at(halves, r);
+    t.when(
+        equal(c.rank_along(c.layout.registers, r), 0),
+        [&] { t.call("shift_vector", {into, from, from, t.i32(0)}, 2); },
+        [&] { t.call("max_pair", {into, from}, static_cast<bool>(size)); });
+  });
+  t.each(2 * c.total_count, [&](Expr n) {
+    Value wide = t.call_for(t.getF32Type(), "widen_half", {t.at(pairs, n / 2 * 2), n % 2}, 0);
+    if (size) wide = t.make<UnaryOp>(Unary::abs_, wide);
+    c.set(c.totals, n / 2, c.combine(c.get(c.totals, n / 2), {wide}));
+  });
+  return true;
+}
+
 }  // namespace
 
 void lower(Lowering& l, ReduceOp op) {
@@ -158,7 +196,7 @@ void lower(Lowering& l, ReduceOp op) {
           t.is_below(c.layout, vector * run + (run - 1), c.axis, t.narrowed(mask.getValid())),
           [&] { add_run(mask.getInput()); }, [&] { add_run(mask); });
     });
-  } else {
+  } else if (!takes_maxima_in_pairs(op, c)) {
     t.each(count, [&](Expr r) { add(r, c.inputs(r)); });
   }
 

@@ -1,10 +1,8 @@
-
 #include "passes/gpu/shared_memory.h"
 #include "passes/gpu/tiling.h"
 #include "passes/gpu/windows.h"
 #include "passes/threads/lowering.h"
 #include "passes/threads/packed.h"
-#include "passes/threads/reads.h"
 
 namespace tw::passes::threads {
 namespace {
@@ -46,77 +44,6 @@ void multiply_and_add(Lowering& l, DotOp op, Value acc) {
        t.set(acc, r, t.binary(Binary::add_, t.get(acc, r), t.binary(Binary::mul_, a, b)));
      });
    })->setAttr(kUnrollAttr, t.getI32IntegerAttr(t.gpu.multiply_add_unroll));
-}
-
-/// Loads `count` registers of `layout`, from `first` on, as 8x8 matrices; `row` is added along axis 0.
-void load_matrices(Thread& t, const Buffer& buffer, const Fragment& layout, Value to, Expr first,
-                   int64_t count, Expr row) {
-  const int inner = buffer.type.getInner();
-  const Expr own_matrix = t.lane / 8 % (count / 2) * 2;
-  Expr place[2];
-  for (const int axis : {0, 1})
-    place[axis] = offset_along(layout.warps, t.warp, axis) +
-                  offset_along(layout.registers, own_matrix, axis) + (axis == inner ? t.i32(0) : t.lane % 8) +
-                  offset_along(layout.registers, first, axis);
-  place[0] = place[0] + row;
-  t.call("load_matrices", {to, buffer.address(place)}, count / 2, inner != layout.registers[0].axis);
-}
-
-/// One call of `row.callee` after another, for the depth of `row`.
-void issue_chain(Thread& t, const target::MmaRow& row, Value acc, Value a, Value b,
-                 llvm::ArrayRef<Value> scales) {
-  for (int64_t link = 0; link < row.chain; ++link) {
-    const auto share = [&](Value operand, const Fragment& layout) {
-      return link == 0 ? operand
-                       : t.at(operand, t.i32(link * layout::count_of(layout.registers) / row.chain));
-    };
-    llvm::SmallVector<Value> arguments{acc, share(a, row.a), share(b, row.b)};
-    arguments.append(scales.begin(), scales.end());
-    for (size_t pair = 1; row.swaps_operands && pair < arguments.size(); pair += 2)
-      std::swap(arguments[pair], arguments[pair + 1]);
-    t.call(row.callee, arguments);
-  }
-}
-
-/// For instructions that take both operands from registers.
-void multiply_in_registers(Lowering& l, DotOp op, const Tiling& tiling, Value acc) {
-  Thread& t = l.t;
-  const target::MmaRow& row = *tiling.row;
-  const mlir::Type element = type_of(row.operand, t.getContext());
-  const int64_t steps = tiling.k / row.k, pieces = tiling.team_columns() / row.n;
-  const int64_t a_size = layout::count_of(row.a.registers), b_size = layout::count_of(row.b.registers);
-  const Value a_held = is_tile(op.getA().getType()) ? l.tiles.registers(op.getA()) : Value();
-  const bool are_matrices = t.gpu.matrix_loads && bit_width(row.operand) == 16;
-  const std::pair<int64_t, int64_t> depth = gpu::depth_taken(op);
-  t.each(depth.second / row.k, [&](Expr turn) {
-    const Expr step = turn + depth.first / row.k;
-    const Value b = t.array(element, pieces * b_size, "b");
-    const Buffer& columns = l.buffers.at(op.getB());
-    if (const int64_t batch = pieces % 2 == 0 ? 2 * b_size : b_size; are_matrices) {
-      t.each(pieces * b_size / batch, [&](Expr n) {
-        load_matrices(t, columns, tiling.b(), t.at(b, n * batch), n * batch, batch, step * row.k);
-      });
-    } else {
-      read_part(t, columns, columns.stored(tiling.b()), {step * row.k, t.i32(0)}, b);
-    }
-    t.each(tiling.strips(), [&](Expr strip) {
-      const Expr first = (strip * steps + step) * a_size;
-      const Value a = a_held ? t.at(a_held, first) : t.array(element, a_size, "a");
-      const Buffer rows = l.buffers.lookup(op.getA());
-      if (!a_held && are_matrices)
-        load_matrices(t, rows, tiling.a(), a, first, a_size, t.i32(0));
-      else if (!a_held)
-        read_part(t, rows, rows.stored({row.a.registers, row.a.lanes, tiling.a().warps}),
-                  {strip * (row.m * tiling.along_m), step * row.k}, a);
-      t.each(pieces, [&](Expr n) {
-        llvm::SmallVector<Value, 2> scales;
-        for (auto [side, tile] : llvm::enumerate(op.getScales()))
-          scales.push_back(l.tiles.element(tile, (side == 0 ? strip : n) * steps + step));
-        const Value sums = t.at(acc, (strip * pieces + n) * layout::count_of(row.c.registers));
-        issue_chain(t, row, sums, a, t.at(b, n * b_size), scales);
-      });
-    });
-  });
 }
 
 /// An operand that the matrix unit reads from shared memory. Its axis `outer` is the one that is not the

@@ -1,6 +1,7 @@
 // The state of `to_threads`, and the lowering of each kind of operation. Each builds where `t` stands.
 #pragma once
 
+#include "passes/gpu/tiling.h"
 #include "passes/threads/tiles.h"
 
 namespace tw::passes::threads {
@@ -50,6 +51,8 @@ struct Lowering {
   bool per_iteration = false;
   /// For a store, the loads that have been left to it; see streaming.h.
   llvm::DenseMap<mlir::Operation*, llvm::SmallVector<ir::LoadOp, 2>> streamed;
+  /// The fills that have been left to the next dot; see passes/gpu/trailing.h.
+  std::vector<std::function<void()>> held_copies;
   llvm::DenseMap<Value, Buffer> buffers;
   llvm::DenseMap<Value, Cursors> cursors;
   /// For a buffer being filled by the copy engine, the barrier that counts its bytes.
@@ -67,7 +70,10 @@ void lower(Lowering& l, ir::ThreadsOp op, LowerBody lower_body);
 void lower(Lowering& l, ir::LoadOp op);
 void lower(Lowering& l, ir::StoreOp op);
 void lower(Lowering& l, ir::AtomicOp op);
+
+// fills.cpp
 void lower(Lowering& l, ir::FillOp op);
+void start_held_copies(Lowering& l);
 
 // shared.cpp
 void lower(Lowering& l, ir::SharedOp op);
@@ -78,6 +84,10 @@ void lower(Lowering& l, ir::ClearSharedOp op);
 // combine.cpp
 void lower(Lowering& l, ir::ReduceOp op);
 void lower(Lowering& l, ir::ScanOp op);
+
+// register_dot.cpp
+/// For instructions that take both operands from registers.
+void multiply_in_registers(Lowering& l, ir::DotOp op, const gpu::Tiling& tiling, Value acc);
 
 // dot.cpp
 void lower(Lowering& l, ir::DotOp op);

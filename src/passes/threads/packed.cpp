@@ -23,13 +23,6 @@ int64_t widened_at_once(DType from, DType to) {
   return has_call ? kBytesInWord : 0;
 }
 
-/// Skips the operations that leave every element in its register.
-Value before_renaming(Value tile) {
-  while (llvm::isa_and_nonnull<ReshapeOp, TransposeOp>(tile.getDefiningOp()))
-    tile = tile.getDefiningOp()->getOperand(0);
-  return tile;
-}
-
 BinaryOp binary_of_kind(Value tile, Binary kind) {
   auto op = tile.getDefiningOp<BinaryOp>();
   return op && op.getKind() == kind ? op : BinaryOp();
@@ -153,6 +146,12 @@ BinaryOp product_of_halves(ConvertOp narrowing) {
 }
 
 }  // namespace
+
+Value before_renaming(Value tile) {
+  while (llvm::isa_and_nonnull<ReshapeOp, TransposeOp>(tile.getDefiningOp()))
+    tile = tile.getDefiningOp()->getOperand(0);
+  return tile;
+}
 
 bool is_packed(Operation* op) {
   auto conversion = llvm::dyn_cast<ConvertOp>(op);

@@ -5,6 +5,9 @@
 
 namespace tw::passes::threads {
 
+/// Skips the operations that leave every element in its register.
+Value before_renaming(Value tile);
+
 /// Whether the result of `op` is better computed whole, by `write_packed`, than element by element.
 bool is_packed(mlir::Operation* op);
 void write_packed(Thread& t, Tiles& tiles, Value array, mlir::Operation* op);

@@ -14,6 +14,8 @@ std::optional<RunCall> narrowing(ConvertOp op) {
   const int64_t count = register_count(op.getType());
   if (dtype_of(op.getInput().getType()) != float32) return std::nullopt;
   if ((to == float16 || to == bfloat16) && count % 2 == 0) return RunCall{"convert_pair", 2, op.getInput()};
+  if (to == float4_e2m1fn && count % (2 * kBytesOfWord) == 0)
+    return RunCall{"narrow_nibbles", 2 * kBytesOfWord, op.getInput()};
   if (count % kBytesOfWord != 0) return std::nullopt;
   if (to == float8_e4m3fn) return RunCall{"convert_four", kBytesOfWord, op.getInput()};
   auto rounding = op.getInput().getDefiningOp<UnaryOp>();

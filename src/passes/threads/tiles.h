@@ -39,6 +39,8 @@ class Tiles {
   Value registers(Value tile);
   /// The same, but null if it has none yet.
   [[nodiscard]] Value array_of(Value tile) const { return arrays_.lookup(tile); }
+  /// Whether `op` makes `float32` of an array that holds 16-bit floats in pairs.
+  bool widens_packed(mlir::Operation* op) const;
   /// An array that holds the tile of `use` and may be changed: the tile's own, if it has no other use.
   Value take(mlir::OpOperand& use, llvm::StringRef name);
   /// Writes each tile to its array, as if all at once.
@@ -52,7 +54,6 @@ class Tiles {
 
   Position position(Value tile, Expr r);
   void write(Value array, Value tile);
-  bool widens_packed(mlir::Operation* op) const;
   bool is_better_repeated(mlir::Operation* op) const;
   bool reads(Value tile, Value array) const;
   Expr compute(mlir::Operation* op, Expr r);

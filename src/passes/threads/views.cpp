@@ -2,6 +2,7 @@
 #include "ir/thread_ops.h"
 #include "passes/gpu/misaligned_layout.h"
 #include "passes/threads/misaligned.h"
+#include "passes/threads/read_ahead.h"
 #include "passes/threads/reads.h"
 #include "passes/threads/streaming.h"
 
@@ -176,7 +177,10 @@ void lower(Lowering& l, LoadOp op) {
     misaligned->load(values, op.getFill());
   else
     load_part(l, op, place, values, t.i32(0), layout::count_of(layout.registers));
-  if (ends_first_loads(op)) t.call("keep_order");
+  if (ends_first_loads(op)) {
+    read_ahead(l, op);
+    t.call("keep_order");
+  }
   if (is_tile(op.getType())) return l.tiles.bind(op, renumbered(t, values, layout, wanted));
   op.replaceAllUsesWith(t.get(values, t.i32(0)).value);
 }
@@ -225,29 +229,6 @@ void lower(Lowering& l, AtomicOp op) {
   });
   if (is_tile(op.getType())) return l.tiles.bind(op, old);
   op.replaceAllUsesWith(t.get(old, t.i32(0)).value);
-}
-
-void lower(Lowering& l, FillOp op) {
-  Thread& t = l.t;
-  const Buffer buffer = l.buffers.at(op.getBuffer());
-  const Access access(op, buffer.type);
-  const auto* const gathered =
-      llvm::find_if(access.indices, [](Value index) { return is_tile(index.getType()); });
-  const Fragment layout =
-      access.gathers() ? gpu::layout_of(*gathered) : gpu::coalesced_layout(access, t.crew, t.gpu, t.integers);
-  const int64_t bytes = element_bytes(buffer.type);
-  t.when(t.is_first_holder(layout), [&] {
-    Place place(l, access, layout, widest_vector(t, buffer.type));
-    t.each(layout::count_of(layout.registers) / place.width, [&](Expr vector) {
-      const Expr r = vector * place.width;
-      const Expr count = place.may_cut ? min(place.left_in_row(r), place.width) : t.i32(place.width);
-      t.when(t.is_real(layout, access.shape, r), [&] {
-        const Expr to = buffer.address(t.positions(layout, r, access.shape.size()));
-        t.call("copy_async", {to, place.pointer(r), t.select(place.is_present(r), count * bytes, t.i32(0))},
-               place.width * bytes);
-      });
-    });
-  });
 }
 
 }  // namespace tw::passes::threads
