@@ -1,5 +1,5 @@
-// The constants are a least-squares fit to about 3,000 timings of seeded shapes on H100s, with weights that
-// were not in L2. Between the configs of one shape the error is about 7%.
+// The constants are least-squares fits to about 6,000 timings of seeded shapes on H100s and H200s, with
+// weights that were not in L2. Between the configs of one shape the error is about 7%.
 #include "ops/matmul_cost.h"
 
 #include <algorithm>
@@ -58,12 +58,21 @@ double slowest(Times... times) {
 /// without a cluster still share some, since the hardware merges their requests.
 double rows_from_l2(const MatmulConfig& c, std::int64_t down, std::int64_t across, bool streams_a) {
   // What comes from memory costs more than what stays in L2.
-  constexpr double kStreamed = 1.39, kMerged = 0.37, kPaired = 0.52;
+  constexpr double kStreamed = 1.39, kMerged = 0.5, kPaired = 0.52;
   const double a = c.m * (streams_a ? kStreamed : 1), b = c.n * kStreamed;
   if (c.split > 1 || c.cluster_m * c.cluster_n > 1) return a / c.cluster_n + b / c.cluster_m;
   const bool shares_b = c.n >= c.m ? down > 1 : across == 1;
   const bool is_paired = std::int64_t{c.m} * c.n >= kPairedTile && (c.n >= c.m ? down : across) > 1;
   return a + b - (down * across == 1 ? 0 : is_paired ? kPaired : kMerged) * (shares_b ? b : a);
+}
+
+/// The rows of the last tile's boxes that lie past `rows`. The compiler gives middling tiles small boxes.
+double rows_outside(const MatmulConfig& c, std::int64_t rows) {
+  constexpr int kFewestBoxRows = 32;
+  int box = c.m;
+  if (std::min(c.m, c.n) >= kTeamRows && std::int64_t{c.m} * c.n <= kPairedTile)
+    for (box = kFewestBoxRows; c.m % box != 0;) box += 8;
+  return static_cast<double>((box - rows % box) % box);
 }
 
 }  // namespace
@@ -125,14 +134,14 @@ double estimated_time(const MatmulProblem& p, std::int64_t rows, const MatmulCon
   const auto [m, n, k, batch] = std::tuple<double, double, double, double>(rows, p.n, p.k, p.batch);
   const auto padded_rows = static_cast<double>(down * c.m);
 
-  // One step. A busy chip slows its clock, and a lone team leaves gaps between its instructions.
-  const double gaps = (turned.teams == 1 ? 0.22 : 0) + (turned.swapped ? 0.02 : 0) +
-                      (turned.height == 256 ? 0.04 : 0) +
-                      (has_partial_sums(p) && turned.teams < 3 ? 0.04 : 0);
+  // One step. A busy chip slows its clock, and few teams cannot cover each other's partial sums.
+  const double summing = turned.teams == 1 ? 0.26 : turned.teams == 2 ? 0.04 : 0;
+  const double gaps =
+      (turned.swapped ? 0.02 : 0) + (turned.height == 256 ? 0.04 : 0) + (has_partial_sums(p) ? summing : 0);
   const double multiplying =
       tile * row_bytes / (has_partial_sums(p) ? 8e6 : 8.9e6) * (1 + 0.25 * busy) * (1 + gaps);
   // The copy engine is slow to make up the rows past a tensor's end.
-  const double receiving = (c.m + c.n + 2.5 * (padded_rows - m) / c.cluster_n) * row_bytes / 182e3;
+  const double receiving = (c.m + c.n + 2 * rows_outside(c, rows) / c.cluster_n) * row_bytes / 182e3;
   const double fetching =
       rows_from_l2(c, down, across, m * k * bytes > 2e7) * row_bytes / 92e3 * (0.28 + 0.72 * active);
   const auto ring_bytes = static_cast<double>(kSharedBytes - turned.teams * 8192);
@@ -165,7 +174,7 @@ double estimated_time(const MatmulProblem& p, std::int64_t rows, const MatmulCon
   const double adding = c.split == 1 ? 0
                                      : waves * tile / 5570 *
                                            (c.split == 2   ? 1
-                                            : c.split == 4 ? 1.5
+                                            : c.split == 4 ? 1.8
                                                            : 2.2);
   // A grid that leaves room for the next lets that one start early. Short rings do, but then blocks may
   // double up.

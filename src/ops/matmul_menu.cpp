@@ -12,9 +12,15 @@ namespace tw::ops {
 namespace {
 
 constexpr std::size_t kMostVariants = 12, kMostMenus = 4096;
-constexpr std::array<std::int64_t, 33> kSampleRows{
-    1,   8,   16,  32,  48,   64,   80,   96,   112,  128,  160,  192,  224,  256,  320,   384,  448,
-    512, 640, 768, 896, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 6144, 8192, 12288, 16384};
+/// They lie closest where a product is a wave or two, so that a tile suits only a short range.
+constexpr auto kSampleRows = std::to_array<std::int64_t>(
+    {1,    8,    16,   32,   48,   64,   80,   96,   112,  128,   140,  152,  166,  180,
+     196,  214,  234,  256,  278,  302,  330,  360,  392,  428,   466,  508,  554,  604,
+     658,  718,  782,  852,  930,  1012, 1104, 1202, 1312, 1430,  1558, 1698, 1850, 2018,
+     2200, 2396, 2612, 2848, 3104, 4096, 5120, 6144, 8192, 12288, 16384});
+/// Decoding is most of what an engine runs, and has few of the samples.
+constexpr std::int64_t kMostDecodedRows = 64;
+constexpr float kDecodingWeight = 2;
 /// A second launch must promise more than the estimates' noise.
 constexpr double kWorthALaunch = 0.993;
 
@@ -31,7 +37,8 @@ std::vector<Regrets> regrets_of(const MatmulProblem& problem, const std::vector<
     }
     for (Regrets& each : all) {
       const float ratio = std::min(each[sample] / best, 100.0F), square = ratio * ratio;
-      each[sample] = square * square * square * square * square;
+      each[sample] = square * square * square * square * square *
+                     (kSampleRows[sample] <= kMostDecodedRows ? kDecodingWeight : 1);
     }
   }
   return all;
