@@ -82,7 +82,6 @@ ops::MatmulOptions matmul_options(const OpCall& call) {
   if ((!options.scale_a && call.has("scale_a")) || (!options.scale_b && call.has("scale_b")))
     options.factor = call.number_or("scale_a", 1) * call.number_or("scale_b", 1);
   if (call.has("config")) {
-    // The fields that the caller leaves out keep the model's choice.
     MatmulConfig config = ops::matmul_config(call.tensor("a"), weights_of(call), options);
     update_config(config, call.settings("config"));
     options.config = config;

@@ -79,3 +79,20 @@ def test_a_large_tile_fits_each_chip(target):
     resources = product.compile(a, a, c, 128, 256, 64, target=target).resources
     assert 2 * 48 * 1024 <= resources.shared_bytes <= SHARED_KIB[target] * 1024
     assert resources.spill_bytes == 0
+
+
+def test_a_result_leaves_straight_from_registers_beside_a_large_buffer():
+    @tw.kernel
+    def beside(a, b, c, d):
+        for i, j in tw.grid(c.shape, tile=(128, 128)):
+            acc = tw.zeros((i, j), tw.float32)
+            for k in tw.tiles(a.shape[1], 64):
+                acc += a[i, k] @ b[k, j]
+            kept, rows = tw.shared((384, 128), tw.float16), tw.span(384 * i.index, 384, 384)
+            tw.copy(a[rows, j + 0], kept)
+            c[i, j] = acc
+            tw.copy(kept, d[rows, j + 0])
+
+    x = tw.meta((4096, 4096), tw.float16)
+    built = beside.compile(x, x, x, x, target="sm_86")
+    assert "passes through in parts" not in built.explain() and "tw_store_global<2>" in built.source

@@ -2,6 +2,7 @@
 #include "passes/cleanup.h"
 #include "passes/gpu/lane_order.h"
 #include "passes/gpu/layout_inference.h"
+#include "passes/gpu/misaligned_layout.h"
 #include "passes/gpu/shared_memory.h"
 #include "passes/gpu/tiling.h"
 
@@ -114,8 +115,11 @@ class LayoutAssigner {
     analysis::Access access(store, store.getValue().getType());
     const auto inner = access.contiguous_axis();
     const int64_t bytes = mlir::ShapedType::getNumElements(access.shape) * access.element_bytes();
+    int64_t needed = bytes;
+    grid_.walk([&](BlockMemoryOp memory) { needed += bytes_owned_by(memory); });
     if (!inner || gpu_.copy_engine || !gpu_.asynchronous_copies || !contains<DotOp>(grid_) ||
-        store->getParentOfType<scf::ForOp>() || bytes < kSmallestBytes || bytes > gpu_.shared_bytes * 2 / 3)
+        !is_global(store.getView()) || store->getParentOfType<scf::ForOp>() || bytes < kSmallestBytes ||
+        needed > gpu_.shared_bytes * 2 / 3)
       return false;
     analysis::Integers integers;
     int64_t run = layout.run_along(*inner);

@@ -14,11 +14,11 @@ using target::Gpu;
 /// `mask`.
 LogicalResult orient_dots(GridOp grid, const Gpu& gpu);
 
-/// Settles the block's threads, and the instruction and share of the warps for each dot.
-LogicalResult plan(GridOp grid, const Gpu& gpu);
-
 /// Marks the loads of a loop whose positions past a valid size are never seen.
 LogicalResult find_surplus(GridOp grid, const Gpu& gpu);
+
+/// Settles the block's threads, and the instruction and share of the warps for each dot.
+LogicalResult plan(GridOp grid, const Gpu& gpu);
 
 /// Gives every tile a layout. What must move between threads, dots' operands too, goes through shared
 /// buffers.

@@ -19,9 +19,8 @@ class SurplusTracker {
   SurplusTracker(Value valid, analysis::Integers& integers) : valid_(valid), integers_(integers) {}
 
   bool is_dropped(Value tile, int axis) {
-    reached_.insert({tile, axis});
-    for (size_t next = 0; next < reached_.size(); ++next) {
-      const auto [value, along] = reached_[next];
+    for (reach(tile, axis); !unfollowed_.empty();) {
+      const auto [value, along] = unfollowed_.pop_back_val();
       for (mlir::OpOperand& use : value.getUses())
         if (!follow(use, along)) return false;
     }
@@ -32,7 +31,7 @@ class SurplusTracker {
   bool ends_before(Value size) { return size == valid_ || integers_.difference(size, valid_).max <= 0; }
 
   bool reach(Value tile, int axis) {
-    reached_.insert({tile, axis});
+    if (reached_.insert({tile, axis}).second) unfollowed_.emplace_back(tile, axis);
     return true;
   }
 
@@ -63,7 +62,8 @@ class SurplusTracker {
 
   Value valid_;
   analysis::Integers& integers_;
-  llvm::SetVector<std::pair<Value, int>> reached_;
+  llvm::DenseSet<std::pair<Value, int>> reached_;
+  llvm::SmallVector<std::pair<Value, int>> unfollowed_;
 };
 
 }  // namespace

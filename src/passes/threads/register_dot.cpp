@@ -76,7 +76,8 @@ class RegisterDot {
   void run_trailing() {
     const int64_t all_a = tiling_.strips() * a_size_, size = all_a + pieces_ * b_size_;
     const mlir::OpBuilder::InsertionGuard guard(t_);
-    t_.setInsertionPoint(op_->getParentOp());
+    auto loop = llvm::cast<mlir::scf::ForOp>(op_->getParentOp());
+    t_.setInsertionPoint(loop);
     const Value both = array_of_words(t_, element_, 2 * size, "operands");
     t_.each(size / b_size_, [&](Expr n) {
       t_.call("fill_vector", {t_.at(both, n * b_size_ + size), t_.zero(element_)}, b_size_);
@@ -94,8 +95,8 @@ class RegisterDot {
       multiply_all(step + 1);
       t_.when(equal(step, steps_ / 2), [&] { start_held_copies(l_); });
     });
-    t_.setInsertionPointAfter(op_->getParentOp());
-    multiply_all(t_.i32(1));
+    t_.setInsertionPointAfter(loop);
+    t_.when(t_(loop.getLowerBound()) < t_(loop.getUpperBound()), [&] { multiply_all(t_.i32(1)); });
   }
 
  private:
