@@ -2,7 +2,7 @@
 // leaves the instructions of its last step to the next iteration, where they fill that gap:
 //
 //     barrier;  load 0;  multiply 0;  load 1;  multiply 1
-//     barrier;  load 0;  multiply the last 1;  load 1;  multiply 0;  start the ring's copies
+//     barrier;  load 0;  multiply the last 1;  load 1;  start the ring's copies;  multiply 0
 //
 // The first iteration multiplies zeros, and the last step follows the loop.
 #pragma once

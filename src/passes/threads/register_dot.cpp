@@ -92,8 +92,8 @@ class RegisterDot {
     t_.each(steps_, [&](Expr step) {
       load_b(b_of(step), step);
       t_.each(tiling_.strips(), [&](Expr strip) { load_a(a_of(step, strip), strip, step); });
-      multiply_all(step + 1);
       t_.when(equal(step, steps_ / 2), [&] { start_held_copies(l_); });
+      multiply_all(step + 1);
     });
     t_.setInsertionPointAfter(loop);
     t_.when(t_(loop.getLowerBound()) < t_(loop.getUpperBound()), [&] { multiply_all(t_.i32(1)); });
