@@ -22,6 +22,11 @@ endif()
 # libstdc++ 12 calls a function that it deprecates from std::stable_sort, and clang blames the caller.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # GCC would clear and copy each view with a `rep` instruction, whose start takes a twentieth of a launch.
+  set(TW_HOT_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-mstringop-strategy=libcall>)
+endif()
+
 find_package(Threads REQUIRED)
 
 find_program(TW_CCACHE ccache)
@@ -58,7 +63,7 @@ function(tw_add_sources target)
       set_property(SOURCE ${units} APPEND PROPERTY COMPILE_OPTIONS "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
     endif()
     if(arg_HOT AND folder MATCHES "${arg_HOT}")
-      set_property(SOURCE ${units} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+      set_property(SOURCE ${units} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2> ${TW_HOT_OPTIONS})
     endif()
   endforeach()
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${arg_LEVEL}>)

@@ -11,7 +11,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB _sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" python/binding/*.cpp)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tilewright)
-tw_add_sources(_core SOURCES ${_sources} PRECOMPILE binding.h LEVEL -O2)
+tw_add_sources(_core SOURCES ${_sources} PRECOMPILE binding.h LEVEL -O2 HOT python)
 target_link_libraries(_core PRIVATE tilewright)
 add_dependencies(_core tilewright-worker)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "${TW_OWN_FOLDER}")
