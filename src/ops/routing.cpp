@@ -107,8 +107,9 @@ void moe_reduce(const View& y, const std::optional<View>& weights, const View& o
   const std::int64_t slots = std::max<std::int64_t>(y.shape(-2), 1), rounds = (slots - 1) / kSlotsAtOnce + 1;
   const std::int64_t unrolled = (slots - 1) / rounds + 1;
   RowBlock block = row_pieces(out);
-  // Each slot is a load of its own, so a thread needs only one vector of the result.
-  if (unrolled > 2) block.threads = block.rows * block.columns / 8;
+  // Each slot is a load of its own, so a thread needs only one vector of the result. Misaligned rows move in
+  // vectors only where it has several.
+  if (unrolled > 2 && y.shape(-1) % 8 == 0) block.threads = block.rows * block.columns / 8;
   kernel({.stream = stream}, views[0], weights ? std::optional(views[1]) : std::nullopt,
          views[2].select(-2, 0), unrolled, block);
 }
