@@ -76,7 +76,7 @@ class RegisterDot {
   void run_trailing() {
     const int64_t all_a = tiling_.strips() * a_size_, size = all_a + pieces_ * b_size_;
     const mlir::OpBuilder::InsertionGuard guard(t_);
-    auto loop = llvm::cast<mlir::scf::ForOp>(op_->getParentOp());
+    mlir::Operation* loop = op_->getParentOp();
     t_.setInsertionPoint(loop);
     const Value both = array_of_words(t_, element_, 2 * size, "operands");
     t_.each(size / b_size_, [&](Expr n) {
@@ -96,7 +96,8 @@ class RegisterDot {
       multiply_all(step + 1);
     });
     t_.setInsertionPointAfter(loop);
-    t_.when(t_(loop.getLowerBound()) < t_(loop.getUpperBound()), [&] { multiply_all(t_.i32(1)); });
+    // After no iterations this adds zeros. A branch around it makes ptxas schedule the loop badly.
+    multiply_all(t_.i32(1));
   }
 
  private:
@@ -121,7 +122,9 @@ class RegisterDot {
   }
 
   void multiply(Value a, Value b, Expr strip, Expr step) {
-    t_.each(pieces_, [&](Expr n) {
+    t_.each(pieces_, [&](Expr turn) {
+      // Back and forth, so that each instruction shares an operand with the one before it.
+      const Expr n = t_.select(equal(strip % 2, 0), turn, t_.i32(pieces_ - 1) - turn);
       llvm::SmallVector<Value, 2> scales;
       for (auto [side, tile] : llvm::enumerate(op_.getScales()))
         scales.push_back(l_.tiles.element(tile, (side == 0 ? strip : n) * steps_ + step));
