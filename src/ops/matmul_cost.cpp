@@ -88,7 +88,10 @@ bool has_estimates(const MatmulProblem& p) {
 std::vector<MatmulConfig> staple_configs(const MatmulProblem& p) {
   const int depth = 128 / byte_width(p.a);
   std::vector<MatmulConfig> found;
-  for (const MatmulConfig& tile : {MatmulConfig{128, 256, depth}, MatmulConfig{192, 128, depth}})
+  // The widest tile is the fastest, unless much of the last one would be empty.
+  const auto covered = [&](int n) { return llvm::alignTo(p.n, n); };
+  const int width = covered(256) * 100 > covered(192) * 108 ? 192 : 256;
+  for (const MatmulConfig& tile : {MatmulConfig{128, width, depth}, MatmulConfig{192, 128, depth}})
     if (found.empty() && fits(p, tile)) found.push_back(tile);
   if (p.n >= 4096) found.push_back({128, has_partial_sums(p) ? 64 : 128, depth});
   return found;

@@ -208,3 +208,9 @@ def test_other_operand_types(device):
     assert_close(results[1], wide(a) @ wide(b), 24 * 2.0**-52 * magnitude)
     assert_close(results[2], wide(a) @ wide(b), 2.0**-9 * magnitude + sum_slack(magnitude, 24))
     assert_product(results[3], a, b[:, 0])
+
+
+def test_a_tall_product_of_few_columns_leaves_no_wide_tile_mostly_empty():
+    a, b = tw.meta((10807, 12992), tw.bfloat16), tw.meta((576, 12992), tw.bfloat16).T
+    with tw.simulate("sm_90"):
+        assert 576 % tw.ops.matmul_config(a, b)["n"] == 0
