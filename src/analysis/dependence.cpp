@@ -53,6 +53,15 @@ Values sources_of(llvm::ArrayRef<Value> roots) {
   return found;
 }
 
+llvm::SmallVector<mlir::Operation*> steps_in(mlir::Block& block, llvm::ArrayRef<Value> values) {
+  const Values sources = sources_of(values);
+  llvm::SmallVector<mlir::Operation*> steps;
+  for (mlir::Operation& op : block)
+    if (llvm::any_of(op.getResults(), [&](Value result) { return sources.contains(result); }))
+      steps.push_back(&op);
+  return steps;
+}
+
 void add_control_of(mlir::Operation* op, mlir::Operation* scope, llvm::SmallVectorImpl<Value>& sources) {
   for (op = op->getParentOp(); op != scope; op = op->getParentOp()) add_own_control(op, sources);
 }

@@ -12,6 +12,9 @@ using Values = llvm::SetVector<mlir::Value>;
 /// them. Memory is not followed: a load depends on its place alone.
 Values sources_of(llvm::ArrayRef<mlir::Value> roots);
 
+/// The operations of `block` that `values` follow from, in order.
+llvm::SmallVector<mlir::Operation*> steps_in(mlir::Block& block, llvm::ArrayRef<mlir::Value> values);
+
 /// Adds to `sources` what decides whether, and how often, `op` runs inside `scope`.
 void add_control_of(mlir::Operation* op, mlir::Operation* scope, llvm::SmallVectorImpl<mlir::Value>& sources);
 

@@ -210,10 +210,11 @@ def test_each_role_waits_for_earlier_grids_before_it_touches_memory(cluster):
     steps, wanted = tw.meta(32, tw.int32), tw.meta((32, 32), tw.int32)
     source, _ = hopper(uneven, MATRIX, MATRIX, MATRIX, steps, wanted, cluster)
     start, producer, consumer = re.split(r"tw_(?:give|take)_registers", source)
-    access = r"tw_\w+_global|tw_tma_(?:load|store)|\b(?:steps|wanted)\["
+    access = r"tw_(?!prefetch)\w+_global|tw_tma_(?:load|store)|\b(?:steps|wanted)\["
     assert not re.search(access, start)
     for role in (producer, consumer):
         assert role.index("tw_wait_for_earlier_grids") < re.search(access, role).start()
+    assert producer.index("tw_prefetch_global(steps") < producer.index("tw_wait_for_earlier_grids")
 
 
 @pytest.mark.gpu

@@ -17,16 +17,6 @@ Op only_user(Value channel) {
   return llvm::cast<Op>(*llvm::find_if(channel.getUsers(), llvm::IsaPred<Op>));
 }
 
-/// The operations in the body of `loop` that `values` follow from, in order.
-llvm::SmallVector<Operation*> steps_in(mlir::scf::ForOp loop, llvm::ArrayRef<Value> values) {
-  const analysis::Values sources = analysis::sources_of(values);
-  llvm::SmallVector<Operation*> steps;
-  for (Operation& op : *loop.getBody())
-    if (llvm::any_of(op.getResults(), [&](Value result) { return sources.contains(result); }))
-      steps.push_back(&op);
-  return steps;
-}
-
 /// The loop
 ///     for i: fill(i); wait; use; release
 /// becomes, with a lead of one less than the ring has slots,
@@ -47,7 +37,7 @@ void prefetch_channel(ChannelOp channel, const Gpu& gpu, llvm::SmallVectorImpl<O
   }
   llvm::append_range(replaced, filling);
   replaced.push_back(commit);
-  llvm::append_range(filling, steps_in(loop, places));
+  llvm::append_range(filling, analysis::steps_in(*loop.getBody(), places));
   llvm::sort(filling, [](Operation* a, Operation* b) { return a->isBeforeInBlock(b); });
 
   Maker m(loop);
@@ -162,7 +152,7 @@ Operation* place_to_reload(Value load, mlir::scf::ForOp loop) {
 /// Each iteration makes the next one's `loads`, at its top or else as `late` as still hides them.
 void load_one_iteration_early(mlir::scf::ForOp loop, llvm::ArrayRef<Value> loads, bool late) {
   if (loads.empty()) return;
-  const llvm::SmallVector<Operation*> steps = steps_in(loop, loads);
+  const llvm::SmallVector<Operation*> steps = analysis::steps_in(*loop.getBody(), loads);
   const auto places = llvm::map_to_vector(loads, [&](Value load) { return place_to_reload(load, loop); });
   Operation* const top = &loop.getBody()->front();
   Maker m(loop);

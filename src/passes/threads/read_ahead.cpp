@@ -1,6 +1,7 @@
 #include "passes/threads/read_ahead.h"
 
 #include "analysis/dependence.h"
+#include "mlir/IR/Dominance.h"
 #include "passes/gpu/misaligned_layout.h"
 #include "passes/threads/place.h"
 
@@ -20,16 +21,14 @@ int64_t bytes_loaded(LoadOp load) {
 
 /// The arithmetic that leads from the block's number to the place of `load`; nothing if more than that does.
 std::optional<llvm::SmallVector<Operation*>> steps_from_block(Thread& t, LoadOp load) {
-  const analysis::Values sources = analysis::sources_of(llvm::to_vector(load->getOperands()));
-  if (!sources.contains(t.block.value)) return std::nullopt;
-  llvm::SmallVector<Operation*> steps;
-  for (Operation* op = t.block.value.getDefiningOp()->getNextNode(); op != load; op = op->getNextNode()) {
-    if (llvm::none_of(op->getResults(), [&](Value result) { return sources.contains(result); })) continue;
-    if (!mlir::isPure(op) || op->getNumRegions() != 0 || llvm::any_of(op->getResultTypes(), is_tile))
-      return std::nullopt;
-    steps.push_back(op);
-  }
-  return steps;
+  auto steps = analysis::steps_in(*load->getBlock(), llvm::to_vector(load->getOperands()));
+  const auto is_arithmetic = [](Operation* op) {
+    return mlir::isPure(op) && op->getNumRegions() == 0 && llvm::none_of(op->getResultTypes(), is_tile);
+  };
+  auto* const block = llvm::find(steps, t.block.value.getDefiningOp());
+  if (block == steps.end()) return std::nullopt;
+  steps.erase(steps.begin(), std::next(block));
+  return llvm::all_of(steps, is_arithmetic) ? std::optional(steps) : std::nullopt;
 }
 
 /// Whether `load` takes one long row of a matrix. A vector is more likely a weight that all blocks share.
@@ -51,8 +50,30 @@ void prefetch_row(Lowering& l, Access access) {
 
 }  // namespace
 
+void read_indices_ahead(Lowering& l, mlir::Block& producer) {
+  Thread& t = l.t;
+  static constexpr int64_t kMostIndices[] = {256};
+  const mlir::DominanceInfo dominance;
+  Operation* const wait = &*t.getInsertionPoint();
+  llvm::DenseSet<Value> tables;
+  producer.walk([&](LoadOp load) {
+    Access row(load, load.getType());
+    if (!row.shape.empty() || row.indices.empty() || !tables.insert(load.getView()).second) return;
+    llvm::SmallVector<int32_t> axes(row.axes);
+    axes.back() = 0;
+    row.axes = axes;
+    row.shape = kMostIndices;
+    row.valid = {t.i64(kMostIndices[0])};
+    row.indices.back() = t.i64(0);
+    const auto is_known = [&](Value value) { return dominance.properlyDominates(value, wait); };
+    if (row.contiguous_axis() && is_known(row.view) && llvm::all_of(row.indices, is_known))
+      prefetch_row(l, row);
+  });
+}
+
 void read_ahead(Lowering& l, LoadOp last) {
   Thread& t = l.t;
+  if (t.gpu.read_ahead_bytes == 0) return;
   llvm::SmallVector<std::pair<LoadOp, llvm::SmallVector<Operation*>>, 2> streams;
   int64_t bytes = 0;
   for (Operation& op : llvm::make_range(last->getBlock()->begin(), std::next(last->getIterator())))
@@ -61,7 +82,7 @@ void read_ahead(Lowering& l, LoadOp last) {
         streams.emplace_back(load, std::move(*steps));
         bytes += bytes_loaded(load);
       }
-  if (t.gpu.read_ahead_bytes == 0 || streams.empty()) return;
+  if (streams.empty()) return;
 
   const int64_t cluster = t.grid.getCluster();
   const auto lead = static_cast<int64_t>(llvm::divideCeil(t.gpu.read_ahead_bytes, bytes * cluster)) * cluster;

@@ -6,7 +6,7 @@
 #include "passes/gpu/layout_inference.h"
 #include "passes/gpu/shared_memory.h"
 #include "passes/threads/all_reduce.h"
-#include "passes/threads/lowering.h"
+#include "passes/threads/read_ahead.h"
 
 namespace tw::passes::threads {
 namespace {
@@ -128,6 +128,8 @@ class Walker {
     }
     const mlir::OpBuilder::InsertionGuard guard(t_);
     t_.setInsertionPoint(&body, next);
+    if (t_.gpu.dependent_launch && next != body.end() && next->getParentOfType<RolesOp>())
+      read_indices_ahead(l_, body);
     wait_for_earlier_grids();
   }
 
