@@ -115,12 +115,12 @@ class LayoutAssigner {
     analysis::Access access(store, store.getValue().getType());
     const auto inner = access.contiguous_axis();
     const int64_t bytes = mlir::ShapedType::getNumElements(access.shape) * access.element_bytes();
+    if (!inner || gpu_.copy_engine || !gpu_.asynchronous_copies || !is_global(store.getView()) ||
+        store->getParentOfType<scf::ForOp>() || bytes < kSmallestBytes || !contains<DotOp>(grid_))
+      return false;
     int64_t needed = bytes;
     grid_.walk([&](BlockMemoryOp memory) { needed += bytes_owned_by(memory); });
-    if (!inner || gpu_.copy_engine || !gpu_.asynchronous_copies || !contains<DotOp>(grid_) ||
-        !is_global(store.getView()) || store->getParentOfType<scf::ForOp>() || bytes < kSmallestBytes ||
-        needed > gpu_.shared_bytes * 2 / 3)
-      return false;
+    if (needed > gpu_.shared_bytes * 2 / 3) return false;
     analysis::Integers integers;
     int64_t run = layout.run_along(*inner);
     for (const layout::Digit& digit : layout.lanes)

@@ -115,14 +115,17 @@ class Combining {
   const Tuple totals;
 };
 
+bool combines_only_by(ReduceOp op, Binary kind) {
+  mlir::Block& body = op.getCombiner().front();
+  auto step = body.getTerminator()->getOperand(0).getDefiningOp<BinaryOp>();
+  return op.getNumResults() == 1 && step && step.getKind() == kind &&
+         llvm::all_of(body.getArguments(),
+                      [&](Value side) { return llvm::is_contained(step->getOperands(), side); });
+}
+
 /// Whether `op` only adds 32-bit numbers, and all the lanes of a warp lie along its axis.
 bool sums_whole_warps(ReduceOp op, const Combining& c) {
-  mlir::Block& body = op.getCombiner().front();
-  auto sum = body.getTerminator()->getOperand(0).getDefiningOp<BinaryOp>();
-  return op.getNumResults() == 1 && sum && sum.getKind() == Binary::add_ &&
-         element_bytes(sum.getType()) == 4 &&
-         llvm::all_of(body.getArguments(),
-                      [&](Value side) { return llvm::is_contained(sum->getOperands(), side); }) &&
+  return combines_only_by(op, Binary::add_) && element_bytes(op.getType(0)) == 4 &&
          llvm::all_of(c.layout.lanes, [&](const Digit& digit) { return digit.moves_along(c.axis); });
 }
 
@@ -140,15 +143,10 @@ MaskOp mask_within_runs(Lowering& l, ReduceOp op, int64_t run) {
 /// If `op` is the maximum of widened 16-bit floats or of their sizes, takes each thread's two at a time.
 bool takes_maxima_in_pairs(ReduceOp op, Combining& c) {
   Thread& t = c.t;
-  mlir::Block& body = op.getCombiner().front();
-  auto most = body.getTerminator()->getOperand(0).getDefiningOp<BinaryOp>();
   Value input = op.getInputs()[0];
   const int64_t count = register_count(input.getType());
-  if (!t.gpu.pair_maxima || op.getNumResults() != 1 || !most || most.getKind() != Binary::max_ ||
-      !llvm::all_of(body.getArguments(),
-                    [&](Value side) { return llvm::is_contained(most->getOperands(), side); }) ||
-      c.layout.run_along(c.axis) % 2 != 0 || count < 4 * c.total_count ||
-      c.layout.extent_along(c.axis) != shape_of(input.getType())[c.axis])
+  if (!t.gpu.pair_maxima || !combines_only_by(op, Binary::max_) || c.layout.run_along(c.axis) % 2 != 0 ||
+      count < 4 * c.total_count || c.layout.extent_along(c.axis) != shape_of(input.getType())[c.axis])
     return false;
   auto size = input.getDefiningOp<UnaryOp>();
   if (size && size.getKind() != Unary::abs_) return false;
