@@ -311,11 +311,11 @@ Spellings gpu_spellings() {
       auto attribute = function->getAttrOfType<mlir::IntegerAttr>(name);
       return attribute ? attribute.getInt() : 1;
     };
-    const char* kind = function->hasAttr(ir::kSoleBlockAttr) ? "SOLE_"
-                       : function->hasAttr(ir::kLeanAttr)    ? "LEAN_"
-                                                             : "";
-    return llvm::formatv("TW_{0}KERNEL({1}, {2})", kind, number(ir::kThreadsAttr), number(ir::kClusterAttr))
-        .str();
+    const int64_t threads = number(ir::kThreadsAttr), cluster = number(ir::kClusterAttr);
+    if (function->hasAttr(ir::kLeanAttr))
+      return llvm::formatv("TW_LEAN_KERNEL({0}, {1}, {2})", threads, cluster, number(ir::kLeanAttr)).str();
+    const char* kind = function->hasAttr(ir::kSoleBlockAttr) ? "SOLE_" : "";
+    return llvm::formatv("TW_{0}KERNEL({1}, {2})", kind, threads, cluster).str();
   };
   const auto unroll = [](int count) {
     return "#pragma unroll" + (count == 0 ? "" : " " + std::to_string(count));

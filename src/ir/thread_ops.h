@@ -11,7 +11,7 @@ namespace tw::ir {
 /// early.
 inline constexpr llvm::StringLiteral kDependentAttr = "tw.dependent";
 
-/// Likewise: the toolchain should keep each thread to 64 registers, so that more blocks run at once.
+/// Likewise: the toolchain should spare registers, so that this many blocks share a multiprocessor.
 inline constexpr llvm::StringLiteral kLeanAttr = "tw.lean";
 
 /// On a traced `tw.call` or `tw.asm`, as an `i32` array: the operands through which it writes global memory.

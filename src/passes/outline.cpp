@@ -34,7 +34,7 @@ void copy_grid_attributes(ir::GridOp grid, FuncOp kernel, FuncOp function) {
   function->setAttr(ir::kClusterAttr, builder.getI32IntegerAttr(grid.getCluster()));
   function->setAttr(ir::kSharedBytesAttr, builder.getI32IntegerAttr(grid.getSharedBytes()));
   for (const llvm::StringRef flag : {ir::kSoleBlockAttr, ir::kDependentAttr, ir::kLeanAttr})
-    if (grid->hasAttr(flag)) function->setAttr(flag, builder.getUnitAttr());
+    if (const mlir::Attribute value = grid->getAttr(flag)) function->setAttr(flag, value);
   if (kernel->hasAttr(ir::kFastMathAttr)) function->setAttr(ir::kFastMathAttr, builder.getUnitAttr());
 }
 

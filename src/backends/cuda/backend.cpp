@@ -23,7 +23,12 @@ class CudaBackend : public Launcher {
   runtime::Binary build(const std::string& source, const runtime::Printed& printed,
                         const target::Target& target) const override {
     try {
-      return compile(with_user_lines(source, printed.sources), target.name);
+      const std::string text = with_user_lines(source, printed.sources);
+      runtime::Binary binary = compile(text, target.name);
+      // Both a lean kernel's cap and the assembler's own only guess at how many registers a kernel can spare.
+      constexpr int kHighestCap = 128;
+      if (binary.resources.spill_bytes == 0 || binary.resources.registers > kHighestCap) return binary;
+      return compile("#define TW_UNCAPPED\n" + text, target.name);
     } catch (const CompileError&) {
       blame_inline_instruction(source, printed.sources, target.name);
       throw;

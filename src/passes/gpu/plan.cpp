@@ -96,8 +96,8 @@ class Planner {
              << "use at most " << gpu_.max_threads << ", or leave it out";
     // Tiles are held by whole warps, and no result depends on how many.
     const int warps = static_cast<int>(llvm::divideCeil(threads, gpu_.lanes));
-    if (!grid_.getThreads() && dots_.empty() && is_lean(grid_, threads))
-      grid_->setAttr(kLeanAttr, mlir::UnitAttr::get(grid_.getContext()));
+    if (const int64_t blocks = !grid_.getThreads() && dots_.empty() ? lean_blocks(grid_, threads, gpu_) : 0)
+      grid_->setAttr(kLeanAttr, mlir::Builder(grid_).getI64IntegerAttr(blocks));
     grid_.setThreads(warps * gpu_.lanes);
     for (DotOp dot : dots_) {
       if (registers_needed(dot, warps) > registers_free(warps)) {

@@ -102,13 +102,18 @@ int64_t threads_for_registers(GridOp grid) {
   return largest ? std::max(elements_in(largest) / each, held_words(grid) / kHeldWordsOfThread) : 0;
 }
 
-bool is_lean(GridOp grid, int threads) {
+int64_t lean_blocks(GridOp grid, int threads, const Gpu& gpu) {
+  struct Cap {
+    int64_t held_words, registers;
+  };
   // Only the blocks of a cluster wait long enough to miss a neighbour on their multiprocessor.
-  constexpr int64_t kMostHeldWords = 20;
   const Value largest = grid.getCluster() > 1 ? largest_tile(grid) : Value();
   const int64_t share = largest ? elements_in(largest) / threads : 0;
-  return share >= kElementsOfThread && share <= 2 * kMostHeldWords &&
-         held_words(grid) <= kMostHeldWords * threads;
+  if (share < kElementsOfThread) return 0;
+  const int64_t held = std::max<int64_t>(llvm::divideCeil(held_words(grid), threads), share / 2);
+  for (const Cap cap : {Cap{20, 64}, Cap{32, 80}})
+    if (held <= cap.held_words) return gpu.registers / (cap.registers * threads);
+  return 0;
 }
 
 int threads_for_tiles(GridOp grid, const Gpu& gpu) {

@@ -18,7 +18,8 @@ int64_t threads_for_registers(GridOp grid);
 /// A count near that one which a block can have, and which the largest tile fills with the least padding.
 int threads_for_tiles(GridOp grid, const Gpu& gpu);
 
-/// Whether so many threads would each hold so little that the grid gains from a cap on their registers.
-bool is_lean(GridOp grid, int threads);
+/// If so many threads would each hold so little that the grid gains from a cap on their registers, how many
+/// of its blocks should share a multiprocessor; else 0.
+int64_t lean_blocks(GridOp grid, int threads, const Gpu& gpu);
 
 }  // namespace tw::passes::gpu
