@@ -100,6 +100,21 @@ bool Linear::add(const Linear& other, int64_t factor) {
   return accumulate(constant, other.constant);
 }
 
+Integers::Integers(GridOp grid) {
+  for (RequireOp check : grid->getParentOfType<mlir::func::FuncOp>().getOps<RequireOp>()) {
+    auto compare = check.getCondition().getDefiningOp<CompareOp>();
+    if (!compare || !compare.getLhs().getType().isSignlessInteger(64)) continue;
+    const Comparison kind = compare.getKind();
+    if (kind == Comparison::eq_ || kind == Comparison::ne_) continue;
+    Value larger = compare.getLhs(), smaller = compare.getRhs();
+    if (kind == Comparison::lt_ || kind == Comparison::le_) std::swap(larger, smaller);
+    const Wide least =
+        Wide{range(smaller).min} + (kind == Comparison::lt_ || kind == Comparison::gt_ ? 1 : 0);
+    const Range known = range(larger);
+    if (least > known.min && least <= known.max) ranges_[larger].min = static_cast<int64_t>(least);
+  }
+}
+
 Range Integers::range(Value value) {
   if (auto known = ranges_.find(value); known != ranges_.end()) return known->second;
   const Range found = has_range(value.getType()) ? find_range(value) : Range{};

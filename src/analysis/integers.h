@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "ir/launch_ops.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/MapVector.h"
 #include "mlir/IR/Value.h"
@@ -28,6 +29,10 @@ struct Linear {
 /// Answers are remembered, so an instance must not outlive the values that it was asked about.
 class Integers {
  public:
+  Integers() = default;
+  /// For the code of `grid`, which also knows the lower bounds that its launch has checked.
+  explicit Integers(ir::GridOp grid);
+
   Range range(mlir::Value value);
   Range range(const Linear& form);
   /// A power of two that divides an integer, or a pointer's address in bytes.

@@ -136,11 +136,12 @@ Fragment Fragment::renamed(std::span<const int> new_axes) const {
   return result;
 }
 
-Fragment striped(std::span<const std::int64_t> shape, std::span<const int> order, std::int64_t run,
-                 Crew crew) {
+Fragment striped(std::span<const std::int64_t> shape, std::span<const int> order, std::int64_t run, Crew crew,
+                 int team) {
   Dealer dealer(shape, crew);
   dealer.to_registers(order[0], run);
-  for (const int axis : order) dealer.to_lanes(axis);
+  dealer.to_lanes(order[0], team);
+  for (const int axis : order.subspan(1)) dealer.to_lanes(axis);
   // Warps go to the outer axes first, so that a reduction along the inner one stays inside a warp if it can.
   for (const int axis : order.subspan(1)) dealer.to_warps(axis);
   dealer.to_warps(order[0]);

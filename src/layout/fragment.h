@@ -68,9 +68,10 @@ struct Crew {
 };
 
 /// Deals out runs of `run` elements along `order[0]`, to lanes and then to warps, moving to the next axis of
-/// `order` when one is covered. Neighbouring lanes then touch neighbouring memory.
-Fragment striped(std::span<const std::int64_t> shape, std::span<const int> order, std::int64_t run,
-                 Crew crew);
+/// `order` when one is covered. Neighbouring lanes then touch neighbouring memory. At most `team` lanes
+/// share `order[0]`.
+Fragment striped(std::span<const std::int64_t> shape, std::span<const int> order, std::int64_t run, Crew crew,
+                 int team = INT32_MAX);
 
 /// A layout that is ordered along `axis`.
 Fragment ordered(std::span<const std::int64_t> shape, int axis, Crew crew);

@@ -49,7 +49,7 @@ class NormBackward {
     const Standardized unit(rows, width, eps_, centred_);
     const Tile scaled = upstream * gain.astype(rows.dtype()), share = 1.0 / width;
     const Tile along = scaled - unit.values * ((scaled * unit.values).sum(1, true) * share);
-    dx_.store(place.indices(), (centred_ ? along - scaled.sum(1, true) * share : along) * unit.factor);
+    place.store(dx_, (centred_ ? along - scaled.sum(1, true) * share : along) * unit.factor);
     return {unit, upstream};
   }
 
@@ -118,7 +118,7 @@ void norm_backward_body(Tensor dy, Tensor x, Tensor weight, Tensor dx, Tensor dw
   const Tensor means = scratch(one_a_row, accumulator(x.dtype())),
                factors = scratch(one_a_row, means.dtype());
   for_whole_rows(x, block, [&](const RowPlace& place) {
-    const Standardized unit = norm.write_dx(place, weight.load({place.columns})).first;
+    const Standardized unit = norm.write_dx(place, place.load_columns(weight)).first;
     means.store(place.one_column(), unit.mean);
     factors.store(place.one_column(), unit.factor);
   });
@@ -150,7 +150,7 @@ void run_gradients(Norm norm, const View& dy, const View& x, const View& weight,
   check_optional_out(norm.name, "the gradient of the bias", out.bias, result.bias);
   std::array views{dy, out.x, x};
   merge_leading_axes(views, 1, 1);
-  kernel({.stream = stream}, views[0], views[2], weight, views[1], out.weight, out.bias, eps, whole_rows(x));
+  kernel({.stream = stream}, views[0], views[2], weight, views[1], out.weight, out.bias, eps, roomy_rows(x));
 }
 
 NormGradients<Array> new_gradients(Norm norm, const View& dy, const View& x, const View& weight, double eps,

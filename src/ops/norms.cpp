@@ -16,20 +16,20 @@ void norm_body(Tensor x, Tensor weight, std::optional<Tensor> bias, std::optiona
     if (residual && sum) row = (row + place.load(*residual)).astype(sum->dtype());
     Tile gain, shift;
     const auto load_weights = [&] {
-      gain = weight.load({place.columns});
-      if (bias) shift = bias->load({place.columns});
+      gain = place.load_columns(weight);
+      if (bias) shift = place.load_columns(*bias);
     };
     // With few rows, their latency would show; with many, the registers that they would wait in matter more.
-    if (block->threads != 0) load_weights();
-    if (sum) sum->store(place.indices(), row);
+    if (block->is_small != 0) load_weights();
+    if (sum) place.store(*sum, row);
     row = row.astype(accumulator(row.dtype()));
     row = Standardized(row, x.shape(-1), eps, centred).values;
-    if (block->threads == 0) load_weights();
+    if (block->is_small == 0) load_weights();
     row = bias ? row * gain + shift : row * gain;
     if (scale)
       store_quantized(place, row, out.dtype() == uint8 ? default_group(float4_e2m1fn) : 0, out, *scale);
     else
-      out.store(place.indices(), row);
+      place.store(out, row);
   });
 }
 

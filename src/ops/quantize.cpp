@@ -91,13 +91,13 @@ void dequantize_body(Tensor q, Tensor scale, Tensor out, Const<std::int64_t> gro
     const DType working = accumulator(out.dtype());
     if (group == 0) {
       const Tile factor = scale.load(place.one_column()).astype(working);
-      return out.store(place.indices(), q.load(place.indices()).astype(working) * factor);
+      return place.store(out, q.load(place.in(q)).astype(working) * factor);
     }
     const bool is_packed = q.dtype() == uint8;
-    Tile codes = q.load(place.coarser(is_packed ? 2 : 1));
+    Tile codes = q.load(place.in_coarser(q, is_packed ? 2 : 1));
     if (is_packed) codes = bitcast(in_rows(codes(all, all, none) >> arange(0, 8, 4, uint8)), float4_e2m1fn);
-    const Tile factors = scale.load(place.coarser(group)).astype(working);
-    out.store(place.indices(), in_rows(in_groups(codes.astype(working), group) * factors(all, all, none)));
+    const Tile factors = scale.load(place.in_coarser(scale, group)).astype(working);
+    place.store(out, in_rows(in_groups(codes.astype(working), group) * factors(all, all, none)));
   });
 }
 
@@ -158,7 +158,7 @@ void store_quantized(const RowPlace& place, const Tile& values, std::int64_t gro
   if (group == 0) {
     // A load has already filled with zeros, which spares the maximum a mask.
     const Quantized<Tile> row = scaled_codes(values.astype(float32).filled(0), q.dtype());
-    q.store(place.indices(), row.q);
+    place.store(q, row.q);
     return scale.store(place.one_column(), row.scale);
   }
   const bool is_packed = q.dtype() == uint8;
@@ -166,9 +166,9 @@ void store_quantized(const RowPlace& place, const Tile& values, std::int64_t gro
   const Quantized<Tile> result = is_packed ? microscaled_codes(groups) : scaled_codes(groups, q.dtype());
   const Tile codes = in_rows(result.q);
   q.store(
-      place.coarser(is_packed ? 2 : 1),
+      place.in_coarser(q, is_packed ? 2 : 1),
       is_packed ? codes(all, Slice{0, std::nullopt, 2}) | codes(all, Slice{1, std::nullopt, 2}) << 4 : codes);
-  scale.store(place.coarser(group), in_rows(result.scale));
+  scale.store(place.in_coarser(scale, group), in_rows(result.scale));
 }
 
 Quantized<Result> quantize_result(const View& x, DType dtype, const QuantizeOptions& options) {

@@ -15,7 +15,7 @@ void route_body(Tensor logits, Tensor weights, Tensor ids, Const<std::int64_t> k
                 Const<RowBlock> block) {
   for_whole_rows(logits, block, [&](const RowPlace& place) {
     // Logits order the experts as their shares do, without the ties that rounding would add.
-    const Tile row = logits.load(place.indices());
+    const Tile row = logits.load(place.in(logits));
     const Ranked best = topk(row, k);
     const DType working = accumulator(row.dtype());
     const Tile top = row.max(1, true).astype(working), powers = exp(best.values.astype(working) - top);
@@ -29,6 +29,7 @@ void route_body(Tensor logits, Tensor weights, Tensor ids, Const<std::int64_t> k
 void moe_reduce_body(Tensor y, std::optional<Tensor> weights, Tensor out, Const<std::int64_t> unrolled,
                      Const<RowBlock> block) {
   for_row_pieces(out, block, [&](const RowPlace& place) {
+    place.require_sure_columns(y);
     Tile total = zeros({place.rows.back(), place.columns}, accumulator(y.dtype()));
     const auto add_slots = [&](const Tile& first) {
       for (const std::int64_t offset : unroll(unrolled)) {
@@ -45,7 +46,7 @@ void moe_reduce_body(Tensor y, std::optional<Tensor> weights, Tensor out, Const<
     };
     // Slots past the last read as 0.
     for (const Scalar& first : range(0, y.shape(-2), unrolled)) add_slots(first);
-    out.store(place.indices(), total);
+    place.store(out, total);
   });
 }
 
@@ -75,7 +76,7 @@ void route(const View& logits, std::int64_t k, const Routed<View>& out, const Ro
   std::array views{out.weights, out.ids, logits};
   merge_leading_axes(views, 1, 1);
   kernel({.stream = options.stream}, views[2], views[0], views[1], k, options.renormalize,
-         whole_rows(logits));
+         roomy_rows(logits));
 }
 
 Routed<Array> route(const View& logits, std::int64_t k, const RouteOptions& options) {

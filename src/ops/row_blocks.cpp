@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 
 namespace tw::ops {
 namespace {
@@ -13,6 +14,9 @@ constexpr std::int64_t kRowBlockElements = 4096;
 constexpr std::int64_t kSmallWork = std::int64_t{1} << 19;
 constexpr std::int64_t kSmallBlockElements = 1024, kVectorElements = 8, kMostRowThreads = 1024;
 constexpr std::int64_t kWarpElements = 32 * kVectorElements, kWideRow = 16384;
+/// Few threads, each with more elements, spend less on finding their place in short or misaligned rows.
+constexpr std::int64_t kFewThreads = 64;
+constexpr std::int64_t kUsualTeam = 8, kWidestFittedPiece = 5120;
 
 std::int64_t rounded_up_to(std::int64_t count, std::int64_t unit) { return (count + unit - 1) / unit * unit; }
 
@@ -38,7 +42,48 @@ RowBlock block_of(const View& x, std::int64_t columns) {
       static_cast<std::uint64_t>((is_small ? kSmallBlockElements : kRowBlockElements) / columns);
   const auto rows = std::max<std::int64_t>(static_cast<std::int64_t>(std::bit_floor(fitting)), 1);
   const std::int64_t threads = (rows * columns + kVectorElements - 1) / kVectorElements;
-  return {rows, columns, is_small && threads <= kMostRowThreads ? threads : 0};
+  if (!is_small || threads > kMostRowThreads) return {rows, columns};
+  return {.rows = rows, .columns = columns, .threads = threads, .is_small = 1};
+}
+
+/// Whether a GPU would be slower on `x` than its memory, for idle lanes or for tests of where the rows end.
+/// Wider elements leave twice the time for those.
+bool has_awkward_rows(const View& x) {
+  const std::int64_t width = x.shape(-1);
+  const bool fills_capacity = width % kVectorElements == 0 && capacity_for(width) <= width + width / 16;
+  return x.size() > kSmallWork && !fills_capacity && width > kUsualTeam * kVectorElements &&
+         width <= kWideRow && byte_width(x.dtype()) == 2 && chip_of(x.device()).target != "cpu";
+}
+
+/// Gives each awkward row, whole, to the team of threads that spends the fewest instructions on it.
+std::optional<RowBlock> fitted_rows(const View& x, std::int64_t unit,
+                                    std::int64_t smallest_team = kUsualTeam) {
+  constexpr std::int64_t kMostVectors = 10, kVectorsOfOverhead = 2, kWarp = 32, kLargestTeam = 512;
+  if (!has_awkward_rows(x) || !std::has_single_bit(static_cast<std::uint64_t>(unit))) return std::nullopt;
+  const std::int64_t width = x.shape(-1), largest_team = std::min(width / kVectorElements, kLargestTeam);
+  std::optional<RowBlock> best;
+  std::int64_t least_work = INT64_MAX;
+  for (std::int64_t team = smallest_team; team <= largest_team; team += std::min(team, kWarp)) {
+    const std::int64_t step = std::lcm(team * kVectorElements, unit), columns = rounded_up_to(width, step);
+    const std::int64_t vectors = columns / (team * kVectorElements),
+                       work = team * (vectors + kVectorsOfOverhead);
+    if (vectors > kMostVectors || work >= least_work) continue;
+    least_work = work;
+    const std::int64_t rows = std::max<std::int64_t>(kFewThreads / team, 1);
+    best = {.rows = rows, .columns = columns, .threads = rows * team, .sure_columns = columns - step};
+  }
+  return best;
+}
+
+RowBlock even_pieces(const View& x, std::int64_t unit) {
+  const std::int64_t width = x.shape(-1);
+  std::int64_t columns =
+      std::min(capacity_for(width), x.size() <= kSmallWork ? kSmallBlockElements : kRowBlockElements);
+  if (width % kVectorElements != 0) return block_of(x, rounded_up_to(even_piece(width, columns), unit));
+  // Narrower pieces of more rows leave less of the last piece empty.
+  while (columns % (2 * kWarpElements) == 0 && rounded_up_to(width, columns) > width + width / 16)
+    columns /= 2;
+  return block_of(x, rounded_up_to(columns, unit));
 }
 
 Loop<std::vector<Span>> row_grid(const Tensor& x, const RowBlock& block, std::vector<TileSize> tiles) {
@@ -52,6 +97,10 @@ Loop<std::vector<Span>> row_grid(const Tensor& x, const RowBlock& block, std::ve
 }  // namespace
 
 RowBlock whole_rows(const View& x, std::int64_t unit) {
+  return fitted_rows(x, unit).value_or(roomy_rows(x, unit));
+}
+
+RowBlock roomy_rows(const View& x, std::int64_t unit) {
   RowBlock block = block_of(x, rounded_up_to(capacity_for(x.shape(-1)), unit));
   // Wide rows have the fewest instructions to spare, and those that fill their capacity need no masks.
   if (block.columns > kWideRow && block.columns == x.shape(-1)) block.width = block.columns;
@@ -59,27 +108,39 @@ RowBlock whole_rows(const View& x, std::int64_t unit) {
 }
 
 RowBlock row_pieces(const View& x, std::int64_t unit) {
-  const std::int64_t width = x.shape(-1);
-  std::int64_t columns =
-      std::min(capacity_for(width), x.size() <= kSmallWork ? kSmallBlockElements : kRowBlockElements);
-  if (width % kVectorElements != 0) return block_of(x, rounded_up_to(even_piece(width, columns), unit));
-  // Narrower pieces of more rows leave less of the last piece empty.
-  while (columns % (2 * kWarpElements) == 0 && rounded_up_to(width, columns) > width + width / 16)
-    columns /= 2;
-  return block_of(x, rounded_up_to(columns, unit));
+  // Pieces of a wider row waste little, and leave more registers.
+  const std::optional<RowBlock> fitted =
+      x.shape(-1) <= kWidestFittedPiece ? fitted_rows(x, unit) : std::nullopt;
+  return fitted.value_or(even_pieces(x, unit));
 }
 
 RowBlock grouped_pieces(const View& x, std::int64_t unit) {
-  // Few threads, each with more elements, spend less on finding their place in short or misaligned rows.
-  constexpr std::int64_t kFewThreads = 64;
-  RowBlock block = row_pieces(x, unit);
+  // The smallest team still reads two whole sectors at a time.
+  if (const std::optional<RowBlock> fitted = fitted_rows(x, unit, kUsualTeam / 2)) return *fitted;
+  RowBlock block = even_pieces(x, unit);
   if (block.columns > kRowBlockElements / 2 && x.shape(-1) % kVectorElements != 0)
     block = block_of(x, rounded_up_to(even_piece(x.shape(-1), kRowBlockElements / 2), unit));
   if (block.rows > 1 && block.threads == 0) block.threads = kFewThreads;
   return block;
 }
 
-Indices RowPlace::coarser(std::int64_t factor) const {
+void RowPlace::require_sure_columns(const Tensor& x, std::int64_t factor) const {
+  if (sure_columns != 0)
+    require(x.shape(-1) > sure_columns / factor, {"the rows are too short for their block"});
+}
+
+Tile RowPlace::load_columns(const Tensor& vector) const {
+  require_sure_columns(vector);
+  return vector.load({columns});
+}
+
+Indices RowPlace::in(const Tensor& x) const {
+  require_sure_columns(x);
+  return indices_of(rows, {columns});
+}
+
+Indices RowPlace::in_coarser(const Tensor& x, std::int64_t factor) const {
+  require_sure_columns(x, factor);
   // The tensor's own edge cuts this span.
   const std::int64_t capacity = columns.capacity() / factor;
   return indices_of(rows, {span(columns.index() * capacity, capacity, capacity)});
@@ -87,10 +148,12 @@ Indices RowPlace::coarser(std::int64_t factor) const {
 
 void for_whole_rows(const Tensor& x, const RowBlock& block, const RowBody& body) {
   for (const std::vector<Span>& rows : row_grid(x, block, {block.rows}))
-    body({rows, block.width != 0 ? whole(static_(x.shape(-1))) : span(0, x.shape(-1), block.columns)});
+    body({rows, block.width != 0 ? whole(static_(x.shape(-1))) : span(0, x.shape(-1), block.columns),
+          block.sure_columns});
 }
 
 void for_row_pieces(const Tensor& x, const RowBlock& block, const RowBody& body) {
+  if (block.sure_columns != 0) return for_whole_rows(x, block, body);
   for (const std::vector<Span>& place : row_grid(x, block, {block.rows, block.columns}))
     body({{place.begin(), place.end() - 1}, place.back()});
 }

@@ -25,23 +25,23 @@ class RoundedKernel {
 
 void softmax_body(Tensor x, Tensor out, Const<RowBlock> block) {
   for_whole_rows(x, block, [&](const RowPlace& place) {
-    const Tile row = x.load(place.indices(), -INFINITY).astype(accumulator(x.dtype()));
+    const Tile row = x.load(place.in(x), -INFINITY).astype(accumulator(x.dtype()));
     const Tile powers = exp(row - row.max(1, true));
-    out.store(place.indices(), powers * (1 / powers.sum(1, true)));
+    place.store(out, powers * (1 / powers.sum(1, true)));
   });
 }
 
 void softmax_backward_body(Tensor dy, Tensor y, Tensor dx, Const<RowBlock> block) {
   for_whole_rows(y, block, [&](const RowPlace& place) {
     const Tile gradient = place.load(dy), shares = place.load(y);
-    dx.store(place.indices(), shares * (gradient - (gradient * shares).sum(1, true)));
+    place.store(dx, shares * (gradient - (gradient * shares).sum(1, true)));
   });
 }
 
 void silu_mul_body(Tensor gate, Tensor up, Tensor out, Const<RowBlock> block) {
   for_row_pieces(out, block, [&](const RowPlace& place) {
     const Tile g = place.load(gate), u = place.load(up);
-    out.store(place.indices(), g / (1 + exp(-g)) * u);
+    place.store(out, g / (1 + exp(-g)) * u);
   });
 }
 

@@ -150,7 +150,13 @@ def doubled(x, y, rows: tw.Const, columns: tw.Const):
 
 @pytest.mark.parametrize(
     ("dtype", "result", "tile"),
-    [(bfloat16, bfloat16, (1, 4096)), (np.float32, np.int8, (4, 1024)), (np.int8, np.float32, (8, 512))],
+    [
+        (bfloat16, bfloat16, (1, 4096)),
+        (np.float32, np.int8, (4, 1024)),
+        (np.int8, np.float32, (8, 512)),
+        (bfloat16, bfloat16, (16, 256)),
+        (np.int8, np.int8, (32, 128)),
+    ],
 )
 def test_rows_at_every_misalignment(device, dtype, result, tile):
     for width in (4099, 4097, 4095, 1025, 257, 3):
@@ -164,6 +170,41 @@ def test_rows_at_every_misalignment(device, dtype, result, tile):
         assert "tw_shuffle_either<" in built.source
         if result == bfloat16:
             assert not re.search(r"st\.global\.[ub]32", built.assembly)
+
+
+@tw.kernel
+def totals_of_wide_rows(x, y, sums):
+    assert x.shape[1] > 256
+    assert y.shape[1] >= 256
+    for i in tw.grid(x.shape[0], tile=16, threads=128):
+        j = tw.span(0, x.shape[1], 320)
+        rows = x[i, j] + 1
+        y[i, j], sums[i] = rows, rows.sum(axis=1)
+
+
+@pytest.mark.parametrize("dtype", [bfloat16, np.int8, np.float32])
+def test_an_asserted_least_width_holds_for_every_end_of_a_row(device, dtype):
+    for width in (*range(257, 267), 311, 319, 320):
+        x, y, sums = integers((19, width), -40, 40, dtype), output((19, width - 1), dtype), output(19)
+        device.run(totals_of_wide_rows, x, y, sums)
+        assert_equal(y, wide(x)[:, :-1] + 1)
+        assert_equal(sums, wide(x).sum(1) + width)
+    with pytest.raises(tw.ArgumentError):
+        device.run(totals_of_wide_rows, x[:, :256], y, sums)
+
+
+def test_an_asserted_least_width_spares_the_code_for_earlier_ends():
+    def comparisons(least):
+        @tw.kernel
+        def copy(x, y):
+            assert x.shape[1] > least
+            assert y.shape[1] > least
+            for i in tw.grid(x.shape[0], tile=16, threads=128):
+                y[i, tw.span(0, x.shape[1], 320)] = x[i, tw.span(0, x.shape[1], 320)]
+
+        return built(copy, normal((16, 257), bfloat16), output((16, 257), bfloat16)).assembly.count("setp")
+
+    assert comparisons(256) < 0.75 * comparisons(0)
 
 
 def test_misaligned_rows_in_place_read_nothing_of_other_blocks(device):

@@ -45,7 +45,7 @@ def test_layer_norm_far_from_zero(device, width):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("width", [100, 256, 1280, 5120, 8192, 28672, 50257, 131072, 262144])
+@pytest.mark.parametrize("width", [100, 256, 513, 1280, 4093, 5120, 8192, 28672, 50257, 131072, 262144])
 def test_many_rows(device, width):
     shape = (2**21 // width + 1, width)
     x, weight, ulps = normal(shape, bfloat16), normal(width, bfloat16), 32 + math.sqrt(width)
@@ -53,6 +53,28 @@ def test_many_rows(device, width):
     for norm, centred in [(tw.ops.rms_norm, False), (tw.ops.layer_norm, True)]:
         expected = standardized(x, 1e-3, centred)[0] * wide(weight)
         assert_close(device.run(norm, x, weight, eps=1e-3), expected, slack=1e-6, ulps=ulps)
+
+
+@pytest.mark.parametrize("width", [257, 1023, 2049])
+def test_many_short_rows_of_an_odd_width(device, width):
+    rows = 2**19 // width + 1
+    x, weight, bias = normal((rows, width), bfloat16), normal(width, bfloat16), normal(width, bfloat16)
+    assert_close(device.run(tw.ops.softmax, x), softmax(x), ulps=64)
+    expected = standardized(x, 1e-5, True)[0] * wide(weight) + wide(bias)
+    assert_close(device.run(tw.ops.layer_norm, x, weight, bias), expected, slack=1e-5)
+    y = normal((rows, 2, width), bfloat16)
+    assert_close(device.run(tw.ops.moe_reduce, y), wide(y).sum(1))
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(639, tw.float16), (16383, tw.bfloat16), (131071, tw.bfloat16)])
+def test_rows_of_an_odd_width_do_not_spill(width, dtype):
+    x, weight = tw.meta((4096, width), dtype), tw.meta(width, dtype)
+
+    def calls():
+        tw.ops.layer_norm(x, weight, weight, residual=x)
+        tw.ops.quantize(x, tw.int8)
+
+    assert [each.compile().resources.spill_bytes for each in tw.rehearse(calls, target="sm_90")] == [0, 0]
 
 
 def test_any_strides_and_in_place(device):

@@ -34,19 +34,33 @@ std::optional<RoleBudget> role_budget(int consumers, const Gpu& gpu) {
   return RoleBudget{group, producer, round_down((pool - producer * group) / consumers)};
 }
 
+std::vector<int> inner_first(int inner, size_t rank) {
+  std::vector<int> order{inner};
+  for (int axis = static_cast<int>(rank); axis-- > 0;)
+    if (axis != inner) order.push_back(axis);
+  return order;
+}
+
+int lanes_of_row(analysis::Access& access, int inner, int64_t run, int lanes) {
+  constexpr int64_t kFewestBytes = 64;
+  const int64_t columns = access.shape[inner],
+                rows = mlir::ShapedType::getNumElements(access.shape) / columns;
+  const int team = std::gcd(static_cast<int>(columns / run), lanes);
+  return team * run * access.element_bytes() >= kFewestBytes && rows % (lanes / team) == 0 ? team : lanes;
+}
+
 layout::Fragment coalesced_layout(analysis::Access access, layout::Crew crew, const Gpu& gpu,
                                   analysis::Integers& integers) {
   const int rank = static_cast<int>(access.shape.size());
   const int inner = access.contiguous_axis().value_or(rank - 1);
-  std::vector<int> order{inner};
-  for (int axis = rank; axis-- > 0;)
-    if (axis != inner) order.push_back(axis);
-
   const int64_t each = mlir::ShapedType::getNumElements(access.shape) / (int64_t{crew.lanes} * crew.warps);
   int64_t run =
       std::min<int64_t>(access.aligned_elements(integers), gpu.max_vector_bytes / access.element_bytes());
   while (run > 1 && (run > each || access.shape[inner] % run != 0)) run /= 2;
-  return layout::striped(as_span(access.shape), order, run, crew);
+  // The operands of dots keep whole rows, which their way through shared memory is built for.
+  const bool has_dots = contains<ir::DotOp, ir::MmaOp>(access.op->getParentOfType<ir::GridOp>());
+  return layout::striped(as_span(access.shape), inner_first(inner, rank), run, crew,
+                         has_dots ? crew.lanes : lanes_of_row(access, inner, run, crew.lanes));
 }
 
 }  // namespace tw::passes::gpu

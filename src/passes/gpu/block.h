@@ -67,6 +67,13 @@ struct RoleBudget {
 /// Nothing, if this many consumers cannot have a producer.
 std::optional<RoleBudget> role_budget(int consumers, const Gpu& gpu);
 
+/// The axes of a tile from `inner` outwards.
+std::vector<int> inner_first(int inner, size_t rank);
+
+/// How many lanes should share a row of `access`, in runs of `run`: a part of a warp, where a whole one would
+/// leave lanes idle and the other parts can take other rows.
+int lanes_of_row(analysis::Access& access, int inner, int64_t run, int lanes);
+
 /// A layout in which neighbouring lanes touch neighbouring memory, in vectors as wide as `access` allows.
 layout::Fragment coalesced_layout(analysis::Access access, layout::Crew crew, const Gpu& gpu,
                                   analysis::Integers& integers);

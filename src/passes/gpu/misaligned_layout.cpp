@@ -17,17 +17,18 @@ bool straddles_vectors(analysis::Access& access, int64_t run, analysis::Integers
 
 std::optional<layout::Fragment> misaligned_layout(analysis::Access access, layout::Crew crew, const Gpu& gpu,
                                                   analysis::Integers& integers) {
-  constexpr int kLongestRun = 8;
+  constexpr int kLongestRun = 8, kUsualTeam = 8;
   const std::optional<int> inner = access.contiguous_axis();
-  const int64_t run = std::min(gpu.max_vector_bytes / access.element_bytes(), kLongestRun),
-                stretch = run * crew.lanes;
-  if (!inner || !straddles_vectors(access, run, integers) || access.shape[*inner] % stretch != 0 ||
-      mlir::ShapedType::getNumElements(access.shape) < stretch * crew.warps)
-    return std::nullopt;
-  std::vector<int> order{*inner};
-  for (int axis = static_cast<int>(access.shape.size()); axis-- > 0;)
-    if (axis != *inner) order.push_back(axis);
-  layout::Fragment layout = layout::striped(as_span(access.shape), order, run, crew);
+  const int64_t run = std::min(gpu.max_vector_bytes / access.element_bytes(), kLongestRun);
+  if (!inner || !straddles_vectors(access, run, integers)) return std::nullopt;
+  const int64_t columns = access.shape[*inner],
+                rows = mlir::ShapedType::getNumElements(access.shape) / columns;
+  int team = lanes_of_row(access, *inner, run, crew.lanes);
+  while (team > kUsualTeam && rows * (team / 2) >= int64_t{crew.lanes} * crew.warps) team /= 2;
+  const int64_t stretch = run * team;
+  if (columns % stretch != 0 || rows * columns < run * crew.lanes * crew.warps) return std::nullopt;
+  layout::Fragment layout =
+      layout::striped(as_span(access.shape), inner_first(*inner, access.shape.size()), run, crew, team);
   // With one vector for each thread, a stretch would be little but its ends.
   if (layout.registers.size() < 2 || !layout.registers[1].moves_along(*inner)) return std::nullopt;
   layout.registers[1].step = stretch;

@@ -9,76 +9,154 @@ Value array_of_words(Thread& t, mlir::Type element, int64_t count, llvm::StringR
 }
 
 std::optional<MisalignedRows> MisalignedRows::of(Lowering& l, Place& place) {
-  const layout::Digit neighbours{l.t.crew.lanes, place.inner(), place.misaligned_width};
-  if (place.misaligned_width == 0 || place.layout().lanes[0] != neighbours) return std::nullopt;
+  if (place.misaligned_width == 0) return std::nullopt;
+  const layout::Digits& lanes = place.layout().lanes;
+  constexpr int64_t kSmallestTeam = 4;
+  const layout::Digit neighbours{std::max(lanes[0].extent, kSmallestTeam), place.inner(),
+                                 place.misaligned_width};
+  // Lanes that hold copies take no part in a store, and so would miss its shuffles.
+  if (lanes[0] != neighbours || llvm::any_of(lanes, std::mem_fn(&layout::Digit::replicates)))
+    return std::nullopt;
   return MisalignedRows(l, place);
 }
 
 MisalignedRows::MisalignedRows(Lowering& l, Place& place)
-    : l_(l), t_(l.t), place_(place), width_(place.misaligned_width) {
+    : l_(l), t_(l.t), place_(place), width_(place.misaligned_width), team_(place.layout().lanes[0].extent) {
   const layout::Digits& registers = place.layout().registers;
-  if (registers.size() > 1 && registers[1].axis == place.inner() &&
-      registers[1].step == width_ * t_.crew.lanes)
+  if (registers.size() > 1 && registers[1].axis == place.inner() && registers[1].step == width_ * team_)
     chain_ = registers[1].extent;
 }
 
 Expr MisalignedRows::misalignment(Expr r) {
   const int64_t stretch = width_ * chain_;
-  return t_.call_for(t_.getI32Type(), "misalignment", place_.pointer(r / stretch * stretch), width_);
+  // The mask only tells the range analysis.
+  return t_.call_for(t_.getI32Type(), "misalignment", place_.pointer(r / stretch * stretch), width_) &
+         (width_ - 1);
 }
 
-void MisalignedRows::load(Value values, Value fill) {
-  const mlir::Type element = fill.getType();
-  const int64_t in_word = std::max<int64_t>(4 / ir::element_bytes(element), 1), words = width_ / in_word;
-  const int64_t vectors = layout::count_of(place_.layout().registers) / width_, slot = width_ + in_word;
-  const Value loaded = array_of_words(t_, element, vectors * slot, "words");
-  t_.each(vectors * (words + 1),
-          [&](Expr word) { t_.call("fill_vector", {t_.at(loaded, word * in_word), fill}, in_word); });
-  const auto offset_in_word = [&](Expr r) { return in_word == 1 ? t_.i32(0) : misalignment(r) % in_word; };
-  const auto [before, after] = place_.margins(in_word - 1);
-  const auto words_are_inside = [&](Expr r) {
-    const Expr offset = offset_in_word(r), overhang = (t_.i32(in_word) - offset) % in_word;
-    const Expr may_start = (offset_along(place_.layout().registers, r, place_.inner()) > 0) |
-                           (t_.thread_offset(place_.layout(), place_.inner()) + before >= offset);
-    return may_start & place_.has_left(r, max(overhang - after, 0) + width_);
-  };
-  const auto each_word = [&](Expr vector, llvm::function_ref<void(Value, Value, Expr)> body) {
-    t_.each(in_word == 1 ? words : words + 1, [&](Expr word) {
-      const Expr r = vector * width_, position = word * in_word - offset_in_word(r);
-      body(t_.at(loaded, vector * slot + word * in_word), t_.at(place_.pointer(r), position), position);
-    });
-  };
-  // All words go first, so that none waits for the elements at a row's ends.
-  t_.each(vectors, [&](Expr vector) {
-    const Expr r = vector * width_, present = place_.is_present(r, place_.inner()) & words_are_inside(r);
-    each_word(vector, [&](Value to, Value from, Expr position) {
-      t_.call("load_global_if", {to, from, present & (position < width_)}, in_word);
-    });
-  });
-  const Expr meets_an_end = t_.any(vectors / chain_, [&](Expr stretch) {
-    const Expr first = stretch * (chain_ * width_), last = first + (chain_ - 1) * width_;
-    return t_.negation(words_are_inside(first) & words_are_inside(last));
-  });
-  t_.when(meets_an_end, [&] {
-    t_.each(vectors, [&](Expr vector) {
-      const Expr r = vector * width_, count = min(place_.left_in_row(r), width_);
-      t_.when(place_.is_present(r, place_.inner()) & t_.negation(words_are_inside(r)) & (count > 0), [&] {
-        each_word(vector, [&](Value to, Value from, Expr position) {
-          t_.call("load_global_between",
-                  {to, from, max(t_.i32(0) - position, 0), count - position, t_.boolean(true)}, in_word);
-        });
+Expr MisalignedRows::lane_of(Expr member) {
+  return team_ == t_.crew.lanes ? member : t_.lane / team_ * team_ + member;
+}
+
+/// The steps of one load. Each vector has a slot of one more word than it needs, and then shifts into place.
+class MisalignedRows::Load {
+ public:
+  Load(MisalignedRows& rows, Value fill)
+      : rows_(rows),
+        t_(rows.t_),
+        place_(rows.place_),
+        width_(rows.width_),
+        chain_(rows.chain_),
+        in_word_(std::max<int64_t>(4 / ir::element_bytes(fill.getType()), 1)),
+        slot_(width_ + in_word_),
+        vectors_(layout::count_of(place_.layout().registers) / width_),
+        stretches_(vectors_ / chain_),
+        words_(filled(vectors_ * slot_, fill, "words")),
+        heads_(filled(stretches_ * in_word_, fill, "head")),
+        tails_(filled(stretches_ * width_, fill, "tail")) {
+    std::tie(before_, after_) = place_.margins(in_word_ - 1);
+  }
+
+  void into(Value values) {
+    t_.each(vectors_, [&](Expr vector) { load_words(vector); });
+    const Expr has_ends = meets_an_end();
+    t_.when(has_ends, [&] { t_.each(stretches_, [&](Expr stretch) { load_ends(stretch); }); });
+    t_.each(in_word_ > 1 ? stretches_ : 0, [&](Expr stretch) {
+      t_.when(t_.negation(starts_inside(first_of(stretch))), [&] {
+        rows_.copy(t_.at(words_, stretch * (chain_ * slot_)), t_.at(heads_, stretch * in_word_), in_word_);
       });
     });
-  });
-  t_.each(vectors, [&](Expr vector) {
-    const Expr r = vector * width_;
-    t_.each(words, [&](Expr word) {
-      const Value own = t_.at(loaded, vector * slot + word * in_word);
-      t_.call("shift_vector",
-              {t_.at(values, r + word * in_word), own, t_.at(own, t_.i32(in_word)), offset_in_word(r)},
-              in_word);
+    t_.each(vectors_, [&](Expr vector) { shift_words(vector, values); });
+    t_.when(has_ends, [&] {
+      t_.each(vectors_, [&](Expr vector) {
+        const Expr r = vector * width_;
+        t_.when(t_.negation(ends_inside(r)) & place_.has_left(r, t_.i32(1)),
+                [&] { rows_.copy(t_.at(values, r), t_.at(tails_, vector / chain_ * width_), width_); });
+      });
     });
-  });
+  }
+
+ private:
+  Value filled(int64_t count, Value fill, llvm::StringRef name) {
+    const Value array = array_of_words(t_, fill.getType(), count, name);
+    t_.each(count / in_word_,
+            [&](Expr word) { t_.call("fill_vector", {t_.at(array, word * in_word_), fill}, in_word_); });
+    return array;
+  }
+
+  Expr first_of(Expr stretch) const { return stretch * (chain_ * width_); }
+  Expr offset_in_word(Expr r) { return in_word_ == 1 ? t_.i32(0) : rows_.misalignment(r) % in_word_; }
+  /// How much of the row the words of the vector at register `r` need.
+  Expr reach(Expr r) { return max((t_.i32(in_word_) - offset_in_word(r)) % in_word_ - after_, 0) + width_; }
+  Expr is_in_a_row(Expr r) { return place_.is_present(r, place_.inner()); }
+  Expr ends_inside(Expr r) { return place_.has_left(r, reach(r)); }
+  Expr starts_inside(Expr r) {
+    return (offset_along(place_.layout().registers, r, place_.inner()) > 0) |
+           (t_.thread_offset(place_.layout(), place_.inner()) + before_ >= offset_in_word(r));
+  }
+
+  /// Where warps do not share rows, each has ends anyway, and a branch would only hold up later loads.
+  Expr meets_an_end() {
+    const auto shares_rows = [&](const layout::Digit& digit) { return digit.moves_along(place_.inner()); };
+    if (llvm::none_of(place_.layout().warps, shares_rows)) return t_.boolean(true);
+    return t_.any(stretches_, [&](Expr stretch) {
+      const Expr first = first_of(stretch);
+      return t_.negation(starts_inside(first) & ends_inside(first + (chain_ - 1) * width_));
+    });
+  }
+
+  void load_words(Expr vector) {
+    const Expr r = vector * width_, present = is_in_a_row(r) & ends_inside(r), starts = starts_inside(r);
+    t_.each(in_word_ == 1 ? width_ : slot_ / in_word_, [&](Expr word) {
+      const Expr position = word * in_word_ - offset_in_word(r);
+      t_.call("load_global_if",
+              {t_.at(words_, vector * slot_ + word * in_word_), t_.at(place_.pointer(r), position),
+               present & (position < width_) & (starts | (word > 0))},
+              in_word_);
+    });
+  }
+
+  /// The vector that the row's end cuts, and the word that its start cuts, go by elements. They have
+  /// registers of their own, so that no load waits for another.
+  void load_ends(Expr stretch) {
+    const auto load = [&](Value to, Value from, Expr first, Expr end, Expr present, int64_t count) {
+      t_.call("load_global_between", {to, from, first, t_.select(present, end, t_.i32(0)), t_.boolean(true)},
+              count);
+    };
+    const int64_t step = width_ * rows_.team_;
+    const Expr r = first_of(stretch), left = place_.left_in_row(r), last = (left - 1) & -step;
+    const Expr is_cut = is_in_a_row(r) & (left > 0) & (last < chain_ * step) & (left - last < reach(r));
+    load(t_.at(tails_, stretch * width_), t_.at(place_.pointer(r), last), t_.i32(0), left - last, is_cut,
+         width_);
+    if (in_word_ == 1) return;
+    const Expr offset = offset_in_word(r);
+    load(t_.at(heads_, stretch * in_word_), t_.at(place_.pointer(r), t_.i32(0) - offset), max(offset, 1),
+         t_.i32(in_word_), is_in_a_row(r) & ends_inside(r) & t_.negation(starts_inside(r)), in_word_);
+  }
+
+  void shift_words(Expr vector, Value values) {
+    const Expr r = vector * width_;
+    t_.each(width_ / in_word_, [&](Expr word) {
+      const Value own = t_.at(words_, vector * slot_ + word * in_word_);
+      t_.call("shift_vector",
+              {t_.at(values, r + word * in_word_), own, t_.at(own, t_.i32(in_word_)), offset_in_word(r)},
+              in_word_);
+    });
+  }
+
+  MisalignedRows& rows_;
+  Thread& t_;
+  Place& place_;
+  const int64_t width_, chain_, in_word_, slot_, vectors_, stretches_;
+  const Value words_, heads_, tails_;
+  /// How many elements outside the row its words may cover.
+  Expr before_, after_;
+};
+
+void MisalignedRows::load(Value values, Value fill) { Load(*this, fill).into(values); }
+
+void MisalignedRows::copy(Value to, Value from, int64_t count) {
+  t_.call("shift_vector", {to, from, from, t_.i32(0)}, count);
 }
 
 void MisalignedRows::store(Value tile, Expr first, int64_t count) {
@@ -95,16 +173,17 @@ void MisalignedRows::store_vector(Value tile, Expr r) {
   const Value own = array_of_words(t_, element, width_, "own"),
               before = array_of_words(t_, element, width_, "before");
   const Value aligned = array_of_words(t_, element, width_, "stored");
-  const int lanes = t_.crew.lanes;
+  const Expr member = t_.lane % team_;
   l_.tiles.write_part(own, tile, r, width_);
   t_.call("shuffle_either",
-          {before, own, previous_, equal(t_.lane, lanes - 1), (t_.lane + (lanes - 1)) % lanes}, width_);
-  t_.call("shift_vector", {previous_, own, own, t_.i32(0)}, width_);
+          {before, own, previous_, equal(member, team_ - 1), lane_of((t_.lane + (team_ - 1)) % team_)},
+          width_);
+  copy(previous_, own, width_);
 
   // The aligned vector starts from 1 to `width_` elements before the lane's own.
   const Expr kept = (t_.i32(width_) - misalignment(r)) % width_, borrowed = t_.i32(width_) - kept;
   const Expr link = r / width_ % chain_;
-  const Expr is_inner = place_.is_present(r, place_.inner()) & (differ(link, 0) | differ(t_.lane, 0));
+  const Expr is_inner = place_.is_present(r, place_.inner()) & (differ(link, 0) | differ(member, 0));
   // NVRTC splits a vector whose constant offset changes sign within it, as it would if `borrowed` were
   // subtracted.
   const Value start = t_.at(t_.at(place_.pointer(r), kept), t_.i32(-width_));
@@ -113,20 +192,25 @@ void MisalignedRows::store_vector(Value tile, Expr r) {
   t_.when(is_inner & place_.ends_within(r, width_, borrowed), [&] {
     t_.call("store_global_between", {start, aligned, t_.i32(0), place_.left_in_row(r) + borrowed}, width_);
   });
-  t_.when(equal(link, 0), [&] { store_by_lanes(own, r, 0, t_.lane < kept); });
-  t_.when(equal(link, chain_ - 1),
-          [&] { store_by_lanes(own, r, lanes - 1, (t_.lane >= kept) & (t_.lane < width_)); });
+  t_.when(equal(link, 0), [&] { store_by_lanes(own, r, 0, t_.i32(0), kept); });
+  t_.when(equal(link, chain_ - 1), [&] { store_by_lanes(own, r, team_ - 1, kept, t_.i32(width_)); });
 }
 
-void MisalignedRows::store_by_lanes(Value own, Expr r, int owner, Expr takes_part) {
+void MisalignedRows::store_by_lanes(Value own, Expr r, int64_t owner, Expr first, Expr end) {
   const mlir::Type element = llvm::cast<ir::PointerType>(own.getType()).getElementType();
   const Value theirs = array_of_words(t_, element, width_, "theirs"),
               one = array_of_words(t_, element, width_, "one");
-  t_.call("shuffle_either", {theirs, own, own, t_.boolean(false), t_.i32(owner)}, width_);
-  t_.call("shift_vector", {one, theirs, theirs, t_.lane % width_}, width_);
-  const Expr distance = (t_.i32(owner) - t_.lane) * width_ + t_.lane;
-  t_.when(takes_part & place_.is_present(r, place_.inner()) & place_.has_left(r, distance + 1), [&] {
-    t_.call("store_global_between", {t_.at(place_.pointer(r), distance), one, t_.i32(0), t_.i32(1)}, width_);
+  t_.call("shuffle_either", {theirs, own, own, t_.boolean(false), lane_of(t_.i32(owner))}, width_);
+  const Expr member = t_.lane % team_;
+  t_.each(llvm::divideCeil(width_, team_), [&](Expr round) {
+    const Expr n = member + round * team_, distance = (t_.i32(owner) - member) * width_ + n;
+    t_.call("shift_vector", {one, theirs, theirs, n % width_}, width_);
+    t_.when(
+        (n >= first) & (n < end) & place_.is_present(r, place_.inner()) & place_.has_left(r, distance + 1),
+        [&] {
+          t_.call("store_global_between", {t_.at(place_.pointer(r), distance), one, t_.i32(0), t_.i32(1)},
+                  width_);
+        });
   });
 }
 

@@ -4,9 +4,9 @@
 //   lanes        |a a a a|b b b b|         a row that starts at 1
 //
 // Each lane stores an aligned vector, and trades what lies outside its own elements with the next lane. A
-// warp writes nothing outside its stretch of the row, whose two ends go an element to a lane. Loads need no
-// trade, since the cache merges them: a lane takes the words that cover its elements, and only the row's ends
-// go by elements.
+// team of lanes writes nothing outside its stretch of the row, whose two ends go an element to a lane. Loads
+// need no trade, since the cache merges them: a lane takes the words that cover its elements, and only the
+// row's ends go by elements.
 #pragma once
 
 #include "passes/threads/place.h"
@@ -18,7 +18,7 @@ Value array_of_words(Thread& t, mlir::Type element, int64_t count, llvm::StringR
 
 class MisalignedRows {
  public:
-  /// Nothing unless the rows of `place` are misaligned, and the lanes of a warp hold neighbouring vectors.
+  /// Nothing unless the rows of `place` are misaligned, and teams of lanes hold neighbouring vectors.
   static std::optional<MisalignedRows> of(Lowering& l, Place& place);
 
   void load(Value values, Value fill);
@@ -26,18 +26,26 @@ class MisalignedRows {
   void store(Value tile, Expr first, int64_t count);
 
  private:
+  class Load;
+
   MisalignedRows(Lowering& l, Place& place);
 
   /// How many elements register `r` lies after the start of an aligned vector.
   Expr misalignment(Expr r);
+  /// The lane of that member of the thread's team.
+  Expr lane_of(Expr member);
+  /// Copies `count` elements as whole words.
+  void copy(Value to, Value from, int64_t count);
   void store_vector(Value tile, Expr r);
-  /// Lane `n`, if it takes part, stores element `n` of the vector that lane `owner` has in `own`.
-  void store_by_lanes(Value own, Expr r, int owner, Expr takes_part);
+  /// Stores elements `first` up to `end` of the vector that member `owner` has in `own`, one to a lane.
+  void store_by_lanes(Value own, Expr r, int64_t owner, Expr first, Expr end);
 
   Lowering& l_;
   Thread& t_;
   Place& place_;
   const int64_t width_;
+  /// How many lanes share a stretch.
+  const int64_t team_;
   /// How many vectors of each thread a stretch has.
   int64_t chain_ = 1;
   /// The last vector that the thread stored.

@@ -108,11 +108,18 @@ Expr Place::is_whole(Expr r) {
 Expr Place::left_in_row(Expr r) { return ranges_[inner()].limit - l_.t.position(layout_, r, inner()); }
 
 Expr Place::has_left(Expr r, Expr count) {
-  return offset_along(layout_.registers, r, inner()) <= left_in_row(l_.t.i32(0)) - count;
+  return surely_has_left(r, l_.t.integers.range(count).max) |
+         (offset_along(layout_.registers, r, inner()) <= left_in_row(l_.t.i32(0)) - count);
+}
+
+Expr Place::surely_has_left(Expr r, int64_t count) {
+  const int64_t shortest = l_.t.integers.range(ranges_[inner()].limit).min;
+  return l_.t.is_below_in_all_threads(layout_, r, inner(), shortest - count + 1);
 }
 
 Expr Place::ends_within(Expr r, int64_t length, Expr lead) {
-  return equal((left_in_row(l_.t.i32(0)) + lead) & -length, offset_along(layout_.registers, r, inner()));
+  return l_.t.negation(surely_has_left(r, length)) &
+         equal((left_in_row(l_.t.i32(0)) + lead) & -length, offset_along(layout_.registers, r, inner()));
 }
 
 std::pair<Expr, Expr> Place::margins(int64_t most) {

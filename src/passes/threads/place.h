@@ -50,6 +50,8 @@ class Place {
 
   llvm::SmallVector<std::tuple<int, Value, Value, Value>> view_axes();
   Expr room_from(Value index, Expr start, Value size, int64_t capacity);
+  /// Whether even the shortest row has `count` elements left, in every thread.
+  Expr surely_has_left(Expr r, int64_t count);
   Expr is_inside(Value index, Expr value, Value size);
   void choose_width(int64_t most_elements);
 

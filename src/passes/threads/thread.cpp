@@ -40,7 +40,7 @@ Expr keeping_digits(const layout::Digits& digits, Expr number,
 }
 
 Thread::Thread(ir::GridOp grid, const target::Gpu& gpu)
-    : Maker(grid), grid(grid), gpu(gpu), crew(gpu::crew_of(grid, gpu)) {
+    : Maker(grid), grid(grid), gpu(gpu), integers(grid), crew(gpu::crew_of(grid, gpu)) {
   setInsertionPointToStart(grid.getBody());
   const auto named = [&](Expr value, llvm::StringRef name) {
     value.value.setLoc(mlir::NameLoc::get(getStringAttr(name), loc));
@@ -122,9 +122,18 @@ llvm::SmallVector<Expr> Thread::positions(const Fragment& layout, Expr r, size_t
 }
 
 Expr Thread::is_below(const Fragment& layout, Expr r, int axis, Expr limit) {
-  if (integers.range(limit).min >= layout.extent_along(axis)) return boolean(true);
+  const int64_t least = integers.range(limit).min;
+  if (least >= layout.extent_along(axis)) return boolean(true);
   // Unrolled, this compares constants with one value.
-  return offset_along(layout.registers, r, axis) < limit - thread_offset(layout, axis);
+  return is_below_in_all_threads(layout, r, axis, least) |
+         (offset_along(layout.registers, r, axis) < limit - thread_offset(layout, axis));
+}
+
+Expr Thread::is_below_in_all_threads(const Fragment& layout, Expr r, int axis, int64_t limit) {
+  int64_t room = limit;
+  for (const layout::Digits* digits : {&layout.lanes, &layout.warps})
+    room -= layout::offset_along(*digits, layout::count_of(*digits) - 1, axis);
+  return room > 0 ? offset_along(layout.registers, r, axis) < room : boolean(false);
 }
 
 Expr Thread::is_real(const Fragment& layout, llvm::ArrayRef<int64_t> shape, Expr r) {

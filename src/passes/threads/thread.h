@@ -51,6 +51,8 @@ class Thread : public ir::Maker {
   llvm::SmallVector<Expr> positions(const Fragment& layout, Expr r, size_t rank);
   /// Whether that position is below `limit`.
   Expr is_below(const Fragment& layout, Expr r, int axis, Expr limit);
+  /// Whether it is below `limit` in every thread. Unrolled, this is a constant.
+  Expr is_below_in_all_threads(const Fragment& layout, Expr r, int axis, int64_t limit);
   /// Whether register `r` holds an element of the tile rather than padding.
   Expr is_real(const Fragment& layout, llvm::ArrayRef<int64_t> shape, Expr r);
   /// Whether no thread before this one holds the same elements.
