@@ -153,6 +153,7 @@ void for_whole_rows(const Tensor& x, const RowBlock& block, const RowBody& body)
 }
 
 void for_row_pieces(const Tensor& x, const RowBlock& block, const RowBody& body) {
+  // Only a span that starts at a known place can have sure columns.
   if (block.sure_columns != 0) return for_whole_rows(x, block, body);
   for (const std::vector<Span>& place : row_grid(x, block, {block.rows, block.columns}))
     body({{place.begin(), place.end() - 1}, place.back()});

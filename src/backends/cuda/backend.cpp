@@ -28,7 +28,8 @@ class CudaBackend : public Launcher {
       // Both a lean kernel's cap and the assembler's own only guess at how many registers a kernel can spare.
       constexpr int kHighestCap = 128;
       if (binary.resources.spill_bytes == 0 || binary.resources.registers > kHighestCap) return binary;
-      return compile("#define TW_UNCAPPED\n" + text, target.name);
+      runtime::Binary uncapped = compile("#define TW_UNCAPPED\n" + text, target.name);
+      return std::move(uncapped.resources.spill_bytes < binary.resources.spill_bytes ? uncapped : binary);
     } catch (const CompileError&) {
       blame_inline_instruction(source, printed.sources, target.name);
       throw;

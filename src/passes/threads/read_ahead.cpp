@@ -58,7 +58,7 @@ void read_indices_ahead(Lowering& l, mlir::Block& producer) {
   llvm::DenseSet<Value> tables;
   producer.walk([&](LoadOp load) {
     Access row(load, load.getType());
-    if (!row.shape.empty() || row.indices.empty() || !tables.insert(load.getView()).second) return;
+    if (!row.shape.empty() || row.indices.empty() || !gpu::is_global(row.view)) return;
     llvm::SmallVector<int32_t> axes(row.axes);
     axes.back() = 0;
     row.axes = axes;
@@ -66,7 +66,8 @@ void read_indices_ahead(Lowering& l, mlir::Block& producer) {
     row.valid = {t.i64(kMostIndices[0])};
     row.indices.back() = t.i64(0);
     const auto is_known = [&](Value value) { return dominance.properlyDominates(value, wait); };
-    if (row.contiguous_axis() && is_known(row.view) && llvm::all_of(row.indices, is_known))
+    if (row.contiguous_axis() && is_known(row.view) && llvm::all_of(row.indices, is_known) &&
+        tables.insert(row.view).second)
       prefetch_row(l, row);
   });
 }
