@@ -110,7 +110,12 @@ void moe_reduce(const View& y, const std::optional<View>& weights, const View& o
   RowBlock block = row_pieces(out);
   // Each slot is a load of its own, so a thread needs only one vector of the result. Misaligned rows move in
   // vectors only where it has several.
-  if (unrolled > 2 && y.shape(-1) % 8 == 0) block.threads = block.rows * block.columns / 8;
+  if (unrolled > 2 && y.shape(-1) % 8 == 0) {
+    // Fitted rows come in blocks for few threads, which are slower here.
+    constexpr std::int64_t kSmallBlock = 4096;
+    if (block.sure_columns != 0 && block.rows * block.columns < kSmallBlock) block.rows *= 2;
+    block.threads = block.rows * block.columns / 8;
+  }
   kernel({.stream = stream}, views[0], weights ? std::optional(views[1]) : std::nullopt,
          views[2].select(-2, 0), unrolled, block);
 }

@@ -151,7 +151,8 @@ def test_a_row_of_nan_is_routed_to_distinct_experts(device):
 
 
 @pytest.mark.parametrize(
-    ("shape", "weighted"), [((5, 8, 520), True), ((2, 3, 11, 7), True), ((4, 2, 64), False)]
+    ("shape", "weighted"),
+    [((5, 8, 520), True), ((1987, 3, 264), True), ((2, 3, 11, 7), True), ((4, 2, 64), False)],
 )
 def test_moe_reduce(device, shape, weighted):
     y, weights = normal(shape, bfloat16), normal(shape[:-1]) if weighted else None
