@@ -55,19 +55,22 @@ bool has_awkward_rows(const View& x) {
          width <= kWideRow && byte_width(x.dtype()) == 2 && chip_of(x.device()).target != "cpu";
 }
 
+struct TeamLimits {
+  std::int64_t fewest_threads = kUsualTeam, most_vectors = 10;
+};
+
 /// Gives each awkward row, whole, to the team of threads that spends the fewest instructions on it.
-std::optional<RowBlock> fitted_rows(const View& x, std::int64_t unit,
-                                    std::int64_t smallest_team = kUsualTeam) {
-  constexpr std::int64_t kMostVectors = 10, kVectorsOfOverhead = 2, kWarp = 32, kLargestTeam = 512;
+std::optional<RowBlock> fitted_rows(const View& x, std::int64_t unit, TeamLimits limits = {}) {
+  constexpr std::int64_t kVectorsOfOverhead = 2, kWarp = 32, kLargestTeam = 512;
   if (!has_awkward_rows(x) || !std::has_single_bit(static_cast<std::uint64_t>(unit))) return std::nullopt;
   const std::int64_t width = x.shape(-1), largest_team = std::min(width / kVectorElements, kLargestTeam);
   std::optional<RowBlock> best;
   std::int64_t least_work = INT64_MAX;
-  for (std::int64_t team = smallest_team; team <= largest_team; team += std::min(team, kWarp)) {
+  for (std::int64_t team = limits.fewest_threads; team <= largest_team; team += std::min(team, kWarp)) {
     const std::int64_t step = std::lcm(team * kVectorElements, unit), columns = rounded_up_to(width, step);
     const std::int64_t vectors = columns / (team * kVectorElements),
                        work = team * (vectors + kVectorsOfOverhead);
-    if (vectors > kMostVectors || work >= least_work) continue;
+    if (vectors > limits.most_vectors || work >= least_work) continue;
     least_work = work;
     const std::int64_t rows = std::max<std::int64_t>(kFewThreads / team, 1);
     best = {.rows = rows, .columns = columns, .threads = rows * team, .sure_columns = columns - step};
@@ -115,8 +118,9 @@ RowBlock row_pieces(const View& x, std::int64_t unit) {
 }
 
 RowBlock grouped_pieces(const View& x, std::int64_t unit) {
-  // The smallest team still reads two whole sectors at a time.
-  if (const std::optional<RowBlock> fitted = fitted_rows(x, unit, kUsualTeam / 2)) return *fitted;
+  // The smallest team still reads two whole sectors at a time, and no value waits for the rest of its row.
+  constexpr TeamLimits kLimits{.fewest_threads = kUsualTeam / 2, .most_vectors = 11};
+  if (const std::optional<RowBlock> fitted = fitted_rows(x, unit, kLimits)) return *fitted;
   RowBlock block = even_pieces(x, unit);
   if (block.columns > kRowBlockElements / 2 && x.shape(-1) % kVectorElements != 0)
     block = block_of(x, rounded_up_to(even_piece(x.shape(-1), kRowBlockElements / 2), unit));

@@ -48,7 +48,7 @@ def test_codes_are_the_rounded_quotients(device, shape, dtype, group):
     assert_equal(device.run(tw.ops.dequantize, q, scale), q.astype(np.float32) * scales)
 
 
-@pytest.mark.parametrize("shape", [(3, 1), (5, 77), (2, 2, 1056), (1650, 319)])
+@pytest.mark.parametrize("shape", [(3, 1), (5, 77), (2, 2, 1056), (1650, 319), (1640, 321)])
 def test_mxfp4(device, shape):
     x = guarded(normal(shape) * 2.0 ** np.linspace(-40, 40, shape[-1]).round(-1), bfloat16)
     q, scale = device.run(tw.ops.quantize, x, tw.float4_e2m1fn)
