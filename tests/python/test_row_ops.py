@@ -1,6 +1,7 @@
 """Softmax, the norms and their gradients, the gate, routing and the sum over experts."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -75,6 +76,19 @@ def test_rows_of_an_odd_width_do_not_spill(width, dtype):
         tw.ops.quantize(x, tw.int8)
 
     assert [each.compile().resources.spill_bytes for each in tw.rehearse(calls, target="sm_90")] == [0, 0]
+
+
+@pytest.mark.parametrize("width", [32769, 65537])
+def test_layer_norm_of_long_odd_rows_stays_under_its_cap_on_registers(width):
+    x, weight = tw.meta((4096, width), tw.bfloat16), tw.meta(width, tw.bfloat16)
+    (call,) = tw.rehearse(lambda: tw.ops.layer_norm(x, weight, weight), target="sm_90")
+    assert call.compile().resources.registers <= 80
+
+
+@pytest.mark.parametrize("dtype", [tw.float8_e4m3fn, tw.int8])
+def test_long_odd_rows_of_bytes_are_stored_as_global_memory(dtype):
+    (call,) = tw.rehearse(lambda: tw.ops.quantize(tw.meta((5341, 50257), tw.bfloat16), dtype), target="sm_90")
+    assert not re.search(r"\bst\.(?!global|shared|async|local)", call.compile().assembly)
 
 
 def test_any_strides_and_in_place(device):

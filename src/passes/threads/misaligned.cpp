@@ -1,5 +1,7 @@
 #include "passes/threads/misaligned.h"
 
+#include "ir/thread_ops.h"
+
 namespace tw::passes::threads {
 
 Value array_of_words(Thread& t, mlir::Type element, int64_t count, llvm::StringRef name) {
@@ -162,6 +164,7 @@ void MisalignedRows::copy(Value to, Value from, int64_t count) {
 void MisalignedRows::store(Value tile, Expr first, int64_t count) {
   const mlir::Type element = mlir::getElementTypeOrSelf(tile);
   if (!previous_) {
+    if (t_.grid->hasAttr(ir::kLeanAttr)) place_.keep_origin();
     previous_ = array_of_words(t_, element, width_, "previous");
     t_.call("fill_vector", {previous_, t_.zero(element)}, width_);
   }

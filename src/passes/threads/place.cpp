@@ -73,6 +73,8 @@ Expr Place::room_from(Value index, Expr start, Value size, int64_t capacity) {
   return t.narrowed(min(starts_inside(index, size) ? room : max(room, 0), most));
 }
 
+void Place::keep_origin() { origin_ = l_.t.call_for(origin_.getType(), "keep_address", origin_); }
+
 Value Place::pointer(Expr r) {
   Thread& t = l_.t;
   Expr offset = t.i64(0);

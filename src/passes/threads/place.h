@@ -19,6 +19,9 @@ class Place {
   /// The axis along which memory is contiguous.
   [[nodiscard]] int inner() const { return inner_.value_or(0); }
 
+  /// Has the toolchain hold the thread's first address. Under a cap on registers, it would work that out
+  /// again in every branch that stores.
+  void keep_origin();
   Value pointer(Expr r);
   /// Whether register `r` is valid and inside the view, or with `ignoring`, would be but for that axis.
   Expr is_present(Expr r, int ignoring = -1);
