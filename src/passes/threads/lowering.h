@@ -2,6 +2,7 @@
 #pragma once
 
 #include "passes/gpu/tiling.h"
+#include "passes/threads/load_batches.h"
 #include "passes/threads/tiles.h"
 
 namespace tw::passes::threads {
@@ -35,7 +36,8 @@ struct HeldStore {
 };
 
 struct Lowering {
-  Lowering(ir::GridOp grid, const target::Gpu& gpu) : t(grid, gpu), tiles(t) {}
+  Lowering(ir::GridOp grid, const target::Gpu& gpu)
+      : t(grid, gpu), tiles(t), batches(load_batches(grid, gpu)) {}
 
   /// The address that `allocate` gave to what `owner` keeps in shared memory.
   Expr address_of(mlir::Operation* owner) {
@@ -47,6 +49,7 @@ struct Lowering {
 
   Thread t;
   Tiles tiles;
+  const llvm::DenseMap<mlir::Operation*, LoadBatch> batches;
   /// Whether the code being lowered is one iteration's or thread's, rather than the block's.
   bool per_iteration = false;
   /// For a store, the loads that have been left to it; see streaming.h.

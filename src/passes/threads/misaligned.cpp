@@ -59,10 +59,11 @@ class MisalignedRows::Load {
     std::tie(before_, after_) = place_.margins(in_word_ - 1);
   }
 
-  void into(Value values) {
+  void into(Value values, llvm::function_ref<void()> meanwhile) {
     t_.each(vectors_, [&](Expr vector) { load_words(vector); });
     const Expr has_ends = meets_an_end();
     t_.when(has_ends, [&] { t_.each(stretches_, [&](Expr stretch) { load_ends(stretch); }); });
+    meanwhile();
     t_.each(in_word_ > 1 ? stretches_ : 0, [&](Expr stretch) {
       t_.when(t_.negation(starts_inside(first_of(stretch))), [&] {
         rows_.copy(t_.at(words_, stretch * (chain_ * slot_)), t_.at(heads_, stretch * in_word_), in_word_);
@@ -155,7 +156,9 @@ class MisalignedRows::Load {
   Expr before_, after_;
 };
 
-void MisalignedRows::load(Value values, Value fill) { Load(*this, fill).into(values); }
+void MisalignedRows::load(Value values, Value fill, llvm::function_ref<void()> meanwhile) {
+  Load(*this, fill).into(values, meanwhile);
+}
 
 void MisalignedRows::copy(Value to, Value from, int64_t count) {
   t_.call("shift_vector", {to, from, from, t_.i32(0)}, count);

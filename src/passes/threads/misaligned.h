@@ -21,7 +21,8 @@ class MisalignedRows {
   /// Nothing unless the rows of `place` are misaligned, and teams of lanes hold neighbouring vectors.
   static std::optional<MisalignedRows> of(Lowering& l, Place& place);
 
-  void load(Value values, Value fill);
+  /// Calls `meanwhile` when the loads have started, before anything waits for them.
+  void load(Value values, Value fill, llvm::function_ref<void()> meanwhile);
   /// Stores `count` registers of `tile` from `first` on, which is where the last call ended.
   void store(Value tile, Expr first, int64_t count);
 

@@ -12,13 +12,13 @@ using mlir::Operation;
 /// A load of up to this many registers is better made all at once.
 constexpr int64_t kMostUnstreamedWords = 16;
 
+}  // namespace
+
 int64_t words_loaded(LoadOp load) {
   const mlir::Type type = load.getType();
   return register_count(type) * (holds_pairs(type) ? element_bytes(type) : std::max(element_bytes(type), 4)) /
          4;
 }
-
-}  // namespace
 
 llvm::SmallVector<Operation*> path_to_store(LoadOp load) {
   mlir::Block* block = load->getBlock();

@@ -7,6 +7,9 @@
 
 namespace tw::passes::threads {
 
+/// The 32-bit registers of a thread that a tile's load fills.
+int64_t words_loaded(ir::LoadOp load);
+
 /// The operations from `load` to the store that it can be postponed to, that one last; or none.
 llvm::SmallVector<mlir::Operation*> path_to_store(ir::LoadOp load);
 

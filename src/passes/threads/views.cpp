@@ -1,5 +1,6 @@
 // Loads, stores and atomics through views, of global memory, of a block's and of a thread's.
 #include "ir/thread_ops.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "passes/gpu/misaligned_layout.h"
 #include "passes/threads/misaligned.h"
 #include "passes/threads/read_ahead.h"
@@ -153,10 +154,10 @@ Value atomic_by_exchange(Lowering& l, Atomic kind, Value pointer, Expr value) {
   return loop.getResult(0);
 }
 
-}  // namespace
-
-void lower(Lowering& l, LoadOp op) {
+/// Calls `meanwhile` between starting the load and the first wait for it.
+void load_around(Lowering& l, LoadOp op, llvm::function_ref<void()> meanwhile) {
   Thread& t = l.t;
+  const llvm::SaveAndRestore place_in_source(t.loc, op.getLoc());
   const Fragment wanted = layout_or_scalar(l, op.getType());
   Access access(op, op.getType());
   const auto inner = access.contiguous_axis();
@@ -173,16 +174,32 @@ void lower(Lowering& l, LoadOp op) {
   const Fragment layout =
       is_tile(op.getType()) && !access.gathers() ? with_runs_first(wanted, access.contiguous_axis()) : wanted;
   Place place(l, access, layout, widest_vector(t, op.getType()));
-  if (auto misaligned = MisalignedRows::of(l, place))
-    misaligned->load(values, op.getFill());
-  else
+  if (auto misaligned = MisalignedRows::of(l, place)) {
+    misaligned->load(values, op.getFill(), meanwhile);
+  } else {
     load_part(l, op, place, values, t.i32(0), layout::count_of(layout.registers));
+    meanwhile();
+  }
   if (ends_first_loads(op)) {
     read_ahead(l, op);
     t.call("keep_order");
   }
   if (is_tile(op.getType())) return l.tiles.bind(op, renumbered(t, values, layout, wanted));
   op.replaceAllUsesWith(t.get(values, t.i32(0)).value);
+}
+
+void load_together(Lowering& l, llvm::ArrayRef<LoadOp> batch) {
+  if (batch.empty()) return l.t.call("keep_order");
+  load_around(l, batch.front(), [&] { load_together(l, batch.drop_front()); });
+}
+
+}  // namespace
+
+void lower(Lowering& l, LoadOp op) {
+  const auto batch = l.batches.find(op);
+  if (batch == l.batches.end()) return load_around(l, op, [] {});
+  // Only at the last load are all their places known.
+  if (batch->second.back() == op) load_together(l, batch->second);
 }
 
 void lower(Lowering& l, StoreOp op) {
