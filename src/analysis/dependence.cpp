@@ -62,6 +62,11 @@ llvm::SmallVector<mlir::Operation*> steps_in(mlir::Block& block, llvm::ArrayRef<
   return steps;
 }
 
+bool is_scalar_arithmetic(mlir::Operation* op) {
+  return op->getNumRegions() == 0 && mlir::isPure(op) && llvm::none_of(op->getOperandTypes(), ir::is_tile) &&
+         llvm::none_of(op->getResultTypes(), ir::is_tile);
+}
+
 void add_control_of(mlir::Operation* op, mlir::Operation* scope, llvm::SmallVectorImpl<Value>& sources) {
   for (op = op->getParentOp(); op != scope; op = op->getParentOp()) add_own_control(op, sources);
 }

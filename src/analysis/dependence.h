@@ -15,6 +15,9 @@ Values sources_of(llvm::ArrayRef<mlir::Value> roots);
 /// The operations of `block` that `values` follow from, in order.
 llvm::SmallVector<mlir::Operation*> steps_in(mlir::Block& block, llvm::ArrayRef<mlir::Value> values);
 
+/// Whether `op` only computes scalars from scalars.
+bool is_scalar_arithmetic(mlir::Operation* op);
+
 /// Adds to `sources` what decides whether, and how often, `op` runs inside `scope`.
 void add_control_of(mlir::Operation* op, mlir::Operation* scope, llvm::SmallVectorImpl<mlir::Value>& sources);
 

@@ -89,9 +89,7 @@ void merge_equal_values(Operation* scope) {
 void hoist_scalars(Operation* scope) {
   llvm::SmallVector<Operation*> scalars;
   scope->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    if (op->getNumResults() == 1 && op->getNumRegions() == 0 && mlir::isPure(op) &&
-        !llvm::isa<ir::CallOp>(op) && !ir::is_tile(op->getResult(0).getType()) &&
-        llvm::none_of(op->getOperandTypes(), ir::is_tile))
+    if (op->getNumResults() == 1 && !llvm::isa<ir::CallOp>(op) && analysis::is_scalar_arithmetic(op))
       scalars.push_back(op);
   });
   for (Operation* op : scalars) {

@@ -4,11 +4,8 @@ namespace tw::passes::gpu {
 namespace {
 
 /// The axes of the view as a map lists them.
-llvm::SmallVector<int> innermost_first(analysis::Access access) {
-  llvm::SmallVector<int> order{access.view_axis(access.contiguous_axis().value_or(1)).value_or(0)};
-  for (int axis = static_cast<int>(access.axes.size()); axis-- > 0;)
-    if (axis != order[0]) order.push_back(axis);
-  return order;
+std::vector<int> innermost_first(analysis::Access access) {
+  return inner_first(access.view_axis(access.contiguous_axis().value_or(1)).value_or(0), access.axes.size());
 }
 
 }  // namespace

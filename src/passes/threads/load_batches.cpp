@@ -1,5 +1,6 @@
 #include "passes/threads/load_batches.h"
 
+#include "analysis/dependence.h"
 #include "passes/gpu/misaligned_layout.h"
 #include "passes/threads/streaming.h"
 
@@ -17,11 +18,6 @@ bool can_join_a_batch(LoadOp load) {
          llvm::none_of(load->getOperandTypes(), is_tile) && path_to_store(load).empty();
 }
 
-bool is_scalar_arithmetic(Operation& op) {
-  return mlir::isPure(&op) && op.getNumRegions() == 0 && llvm::none_of(op.getOperandTypes(), is_tile) &&
-         llvm::none_of(op.getResultTypes(), is_tile);
-}
-
 /// The runs of loads that have only the arithmetic of their places between them, so that none uses another.
 llvm::SmallVector<LoadBatch> runs_in(mlir::Block& body) {
   llvm::SmallVector<LoadBatch> runs(1);
@@ -29,7 +25,7 @@ llvm::SmallVector<LoadBatch> runs_in(mlir::Block& body) {
     auto load = llvm::dyn_cast<LoadOp>(op);
     if (load && can_join_a_batch(load))
       runs.back().push_back(load);
-    else if (!runs.back().empty() && !is_scalar_arithmetic(op))
+    else if (!runs.back().empty() && !analysis::is_scalar_arithmetic(&op))
       runs.emplace_back();
   }
   return runs;

@@ -22,13 +22,10 @@ int64_t bytes_loaded(LoadOp load) {
 /// The arithmetic that leads from the block's number to the place of `load`; nothing if more than that does.
 std::optional<llvm::SmallVector<Operation*>> steps_from_block(Thread& t, LoadOp load) {
   auto steps = analysis::steps_in(*load->getBlock(), llvm::to_vector(load->getOperands()));
-  const auto is_arithmetic = [](Operation* op) {
-    return mlir::isPure(op) && op->getNumRegions() == 0 && llvm::none_of(op->getResultTypes(), is_tile);
-  };
   auto* const block = llvm::find(steps, t.block.value.getDefiningOp());
   if (block == steps.end()) return std::nullopt;
   steps.erase(steps.begin(), std::next(block));
-  return llvm::all_of(steps, is_arithmetic) ? std::optional(steps) : std::nullopt;
+  return llvm::all_of(steps, analysis::is_scalar_arithmetic) ? std::optional(steps) : std::nullopt;
 }
 
 /// Whether `load` takes one long row of a matrix. A vector is more likely a weight that all blocks share.
