@@ -74,16 +74,16 @@ Quantized<Tile> scaled_codes(const Tile& x, DType dtype) {
 
 /// The scale of the OCP's Microscaling formats gives a group's largest number the largest exponent.
 Quantized<Tile> microscaled_codes(const Tile& x) {
-  const Tile top = abs(x).max(-1, true), finite = top < INFINITY;
+  const Tile top = abs(x.astype(float32)).max(-1, true), finite = top < INFINITY;
   const Tile exponent = maximum((bitcast(top, int32) >> kFloatMantissa) - kMxLargestExponent, 0);
   const Tile inverse = where(finite, bitcast((2 * kFloatBias - exponent) << kFloatMantissa, float32), NAN);
-  return {bitcast((x * inverse).astype(float4_e2m1fn), uint8),
+  return {bitcast((x * inverse.astype(x.dtype())).astype(float4_e2m1fn), uint8),
           bitcast(where(finite, exponent, kNanExponent).astype(uint8), float8_e8m0fnu)};
 }
 
 void quantize_body(Tensor x, Tensor q, Tensor scale, Const<std::int64_t> group, Const<RowBlock> block) {
   (group == 0 ? for_whole_rows : for_row_pieces)(
-      x, block, [&](const RowPlace& place) { store_quantized(place, place.load(x), group, q, scale); });
+      x, block, [&](const RowPlace& place) { store_quantized(place, x.load(place.in(x)), group, q, scale); });
 }
 
 void dequantize_body(Tensor q, Tensor scale, Tensor out, Const<std::int64_t> group, Const<RowBlock> block) {
@@ -162,7 +162,9 @@ void store_quantized(const RowPlace& place, const Tile& values, std::int64_t gro
     return scale.store(place.one_column(), row.scale);
   }
   const bool is_packed = q.dtype() == uint8;
-  const Tile groups = in_groups(values.astype(float32).filled(0), group);
+  // A power of two scales `bfloat16` as exactly as `float32`, and two at a time.
+  const DType working = is_packed && values.dtype() == bfloat16 ? bfloat16 : float32;
+  const Tile groups = in_groups(values.astype(working).filled(0), group);
   const Quantized<Tile> result = is_packed ? microscaled_codes(groups) : scaled_codes(groups, q.dtype());
   const Tile codes = in_rows(result.q);
   q.store(

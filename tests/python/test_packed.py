@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import assert_equal, bfloat16, integers, output
+from harness import assert_equal, bfloat16, guarded, integers, output
 
 import tilewright as tw
 
@@ -89,3 +89,20 @@ def test_nibbles_narrow_as_single_numbers_do(device):
     numbers = ~np.isnan(x)
     assert_equal(together[numbers], x[numbers].clip(-6, 6).astype(ml_dtypes.float4_e2m1fn).view(np.uint8))
     assert " tw_narrow_nibbles(tile" in narrow.compile(x, together, 256, target="sm_90").source
+
+
+def test_every_bfloat16_narrows_to_the_nibble_that_its_float32_does(device):
+    @tw.kernel
+    def narrow(x, direct, widened):
+        for i in tw.grid(x.shape[0], tile=2048, threads=128):
+            direct[i] = tw.bitcast(x[i].astype(tw.float4_e2m1fn), tw.uint8)
+            widened[i] = tw.bitcast((x[i].astype(tw.float32) * 1.0).astype(tw.float4_e2m1fn), tw.uint8)
+
+    x = np.random.default_rng(3).permutation(2**16).astype(np.uint16).view(bfloat16)
+    direct, widened = output(x.shape, np.uint8), output(x.shape, np.uint8)
+    device.run(narrow, guarded(x), direct, widened)
+    assert_equal(direct, widened)
+    numbers = ~np.isnan(x.astype(np.float32))
+    expected = x[numbers].astype(np.float32).clip(-6, 6).astype(ml_dtypes.float4_e2m1fn)
+    assert_equal(direct[numbers], expected.view(np.uint8))
+    assert " tw_narrow_halves(tile" in narrow.compile(x, direct, widened, target="sm_90").source

@@ -63,6 +63,18 @@ def test_mxfp4(device, shape):
     assert_equal(device.run(tw.ops.dequantize, q, scale.view(np.uint8), tw.bfloat16), restored)
 
 
+def test_mxfp4_of_bfloat16_is_that_of_the_same_numbers_in_float32(device):
+    every = np.arange(2**16).astype(np.uint16)
+    # Neighbours in these orders are equally large, a few binades apart, and of any size.
+    orders = [every, every * 37, np.random.default_rng(4).permutation(every)]
+    x = np.concatenate(orders).view(bfloat16).reshape(-1, 256)
+    narrow, exact = (
+        device.run(tw.ops.quantize, guarded(x, each), tw.float4_e2m1fn) for each in (bfloat16, "f")
+    )
+    assert_equal(narrow[0], exact[0])
+    assert_equal(narrow[1].view(np.uint8), exact[1].view(np.uint8))
+
+
 def test_groups_of_128_fit_any_width():
     x = normal((3, 200)) * np.where(np.arange(200) < 128, 1, 100).astype(np.float32)
     q, scale = tw.ops.quantize(x, tw.int8, 128)

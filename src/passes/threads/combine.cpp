@@ -153,7 +153,7 @@ bool takes_maxima_in_pairs(ReduceOp op, Combining& c) {
   auto widened = before_renaming(size ? size.getInput() : input).getDefiningOp<ConvertOp>();
   if (!widened || !c.l.tiles.widens_packed(widened)) return false;
 
-  const Value halves = c.l.tiles.array_of(widened.getInput());
+  const Value halves = c.l.tiles.array_of(before_renaming(widened.getInput()));
   const mlir::Type half = mlir::getElementTypeOrSelf(widened.getInput());
   const Value pairs = array_of_words(t, half, 2 * c.total_count, "most");
   t.each(count / 2, [&](Expr pair) {

@@ -1,4 +1,5 @@
-// Widening conversions and 16-bit products, which take several of a thread's registers in one instruction.
+// Conversions of narrow types and 16-bit products, which take several of a thread's registers in one
+// instruction.
 #pragma once
 
 #include "passes/threads/tiles.h"

@@ -61,7 +61,8 @@ Tiles::Position Tiles::position(Value tile, Expr r) {
 
 bool Tiles::widens_packed(Operation* op) const {
   auto convert = llvm::dyn_cast<ConvertOp>(op);
-  return convert && dtype_of(convert.getType()) == float32 && arrays_.contains(convert.getInput()) &&
+  return convert && dtype_of(convert.getType()) == float32 &&
+         arrays_.contains(before_renaming(convert.getInput())) &&
          llvm::is_contained({float16, bfloat16}, dtype_of(convert.getInput().getType())) &&
          holds_pairs(convert.getType());
 }
@@ -112,7 +113,8 @@ Expr Tiles::compute(Operation* op, Expr r) {
     return t_.convert(t_.position(layout, r, static_cast<int>(iota.getAxis())), scalar);
   if (costs_nothing(op) || llvm::isa<SliceOp>(op)) return element(op->getOperand(0), operand_register(op, r));
   if (widens_packed(op))
-    return t_.call_for(scalar, "widen_half", {t_.at(arrays_.at(op->getOperand(0)), r / 2 * 2), r % 2},
+    return t_.call_for(scalar, "widen_half",
+                       {t_.at(arrays_.at(before_renaming(op->getOperand(0))), r / 2 * 2), r % 2},
                        repeated_.contains(op) ? era_ : 0);
   if (auto mask = llvm::dyn_cast<MaskOp>(op)) {
     // One comparison serves a run that the valid size cannot cut.
