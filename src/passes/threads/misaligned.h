@@ -6,7 +6,7 @@
 // Each lane stores an aligned vector, and trades what lies outside its own elements with the next lane. A
 // team of lanes writes nothing outside its stretch of the row, whose two ends go an element to a lane. Loads
 // need no trade, since the cache merges them: a lane takes the words that cover its elements, and only the
-// row's ends go by elements.
+// row's ends go by elements: its last vector, or where its length is nearly known, its last word.
 #pragma once
 
 #include "passes/threads/place.h"

@@ -107,6 +107,8 @@ Expr Place::is_whole(Expr r) {
   return constant_bits(low) == 0U ? whole : whole & (l_.t.position(layout_, r, inner()) >= low);
 }
 
+analysis::Range Place::row_lengths() const { return l_.t.integers.range(ranges_[inner()].limit); }
+
 Expr Place::left_in_row(Expr r) { return ranges_[inner()].limit - l_.t.position(layout_, r, inner()); }
 
 Expr Place::has_left(Expr r, Expr count) {
@@ -115,8 +117,7 @@ Expr Place::has_left(Expr r, Expr count) {
 }
 
 Expr Place::surely_has_left(Expr r, int64_t count) {
-  const int64_t shortest = l_.t.integers.range(ranges_[inner()].limit).min;
-  return l_.t.is_below_in_all_threads(layout_, r, inner(), shortest - count + 1);
+  return l_.t.is_below_in_all_threads(layout_, r, inner(), row_lengths().min - count + 1);
 }
 
 Expr Place::ends_within(Expr r, int64_t length, Expr lead) {

@@ -27,6 +27,8 @@ class Place {
   Expr is_present(Expr r, int ignoring = -1);
   /// Whether that holds of all the vector at register `r`.
   Expr is_whole(Expr r);
+  /// The least and the most elements that a row of the tile has in the view.
+  [[nodiscard]] analysis::Range row_lengths() const;
   /// How many elements are left in the row from register `r` on.
   Expr left_in_row(Expr r);
   /// Whether `count` elements or more are.

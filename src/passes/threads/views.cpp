@@ -91,6 +91,39 @@ void store_part(Lowering& l, StoreOp op, Place& place, Expr first, int64_t regis
       });
 }
 
+/// Neighbouring lanes that hold copies of many lone elements, as after a reduction, each store some of them.
+/// L2 merges a store of a few bytes no faster than a whole line. Returns false for any other store.
+bool store_by_copies(Lowering& l, StoreOp op, const Fragment& layout) {
+  constexpr int64_t kFewestRegisters = 4, kMostRegisters = 16;
+  Thread& t = l.t;
+  const int64_t registers = layout::count_of(layout.registers);
+  if (registers < kFewestRegisters || registers > kMostRegisters || !layout.lanes[0].replicates() ||
+      !gpu::is_global(op.getView()) || l.streamed.contains(op))
+    return false;
+  Access access(op, op.getValue().getType());
+  const std::optional<int> inner = access.contiguous_axis();
+  if (access.gathers() || !inner || layout.run_along(*inner) > 1) return false;
+
+  const int64_t copies = layout.lanes[0].extent;
+  Fragment as_if_distinct = layout;
+  as_if_distinct.lanes[0].step = 1;
+  t.when(t.is_first_holder(as_if_distinct), [&] {
+    Place place(l, access, layout, 1);
+    const Expr copy = t.lane % copies;
+    for (int64_t first = 0; first < registers; first += copies) {
+      const int64_t count = std::min(copies, registers - first);
+      Expr value = l.tiles.element(op.getValue(), t.i32(first));
+      for (int64_t other = 1; other < count; ++other)
+        value = t.select(equal(copy, other), l.tiles.element(op.getValue(), t.i32(first + other)), value);
+      const Value own = t.array(value.value.getType(), 1, "stored");
+      t.set(own, t.i32(0), value);
+      const Expr r = min(copy, count - 1) + first;
+      t.when((copy < count) & place.is_present(r), [&] { write(l, place.pointer(r), own, 1, false); });
+    }
+  });
+  return true;
+}
+
 /// Stores a few vectors at a time, with the loads that were left to the store one step ahead.
 void store_streaming(Lowering& l, StoreOp op, llvm::ArrayRef<LoadOp> loads, int64_t step,
                      llvm::function_ref<void(Expr, int64_t)> store) {
@@ -206,6 +239,7 @@ void lower(Lowering& l, StoreOp op) {
   Thread& t = l.t;
   const mlir::Type type = op.getValue().getType();
   const Fragment layout = layout_or_scalar(l, type);
+  if (store_by_copies(l, op, layout)) return;
   t.when(t.is_first_holder(layout), [&] {
     Place place(l, Access(op, type), layout, widest_vector(t, type));
     std::optional<MisalignedRows> misaligned = MisalignedRows::of(l, place);
