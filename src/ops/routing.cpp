@@ -8,12 +8,8 @@
 namespace tw::ops {
 namespace {
 
-/// How many slots of a token one step of the loop adds, and how many of those it loads together.
-struct SlotStep {
-  std::int64_t slots = 1, together = 1;
-};
-/// Of a misaligned slot, a thread holds several vectors, and a longer step shares the tests of their ends.
-constexpr SlotStep kAlignedStep{.slots = 4, .together = 4}, kMisalignedStep{.slots = 8, .together = 1};
+/// The slots of a token that are loaded together.
+constexpr std::int64_t kSlotsAtOnce = 8;
 
 void route_body(Tensor logits, Tensor weights, Tensor ids, Const<std::int64_t> k, Const<bool> renormalize,
                 Const<RowBlock> block) {
@@ -30,19 +26,20 @@ void route_body(Tensor logits, Tensor weights, Tensor ids, Const<std::int64_t> k
   });
 }
 
-void moe_reduce_body(Tensor y, std::optional<Tensor> weights, Tensor out, Const<SlotStep> step,
+void moe_reduce_body(Tensor y, std::optional<Tensor> weights, Tensor out, Const<std::int64_t> step,
                      Const<RowBlock> block) {
   for_row_pieces(out, block, [&](const RowPlace& place) {
     place.require_sure_columns(y);
     Tile total = zeros({place.rows.back(), place.columns}, accumulator(y.dtype()));
-    const auto add_slots = [&](const Tile& first, std::int64_t count) {
+    // Slots past the last read as 0.
+    for (const Scalar& first : range(0, y.shape(-2), step)) {
       std::vector<Tile> parts, shares;
-      for (const std::int64_t offset : unroll(count)) {
+      for (const std::int64_t offset : unroll(step)) {
         const Tile slot = first + offset;
         parts.push_back(y.load(indices_of(place.rows, {slot, place.columns})));
         if (weights) shares.push_back(weights->load(indices_of(place.rows, {slot, span(0, 1, 1)})));
       }
-      for (const std::int64_t offset : unroll(count)) {
+      for (const std::int64_t offset : unroll(step)) {
         const Tile part = parts[offset].astype(total.dtype());
         if (!weights) {
           total += part;
@@ -51,11 +48,7 @@ void moe_reduce_body(Tensor y, std::optional<Tensor> weights, Tensor out, Const<
         const Tile weight = shares[offset].astype(total.dtype());
         total = where(weight == 0, total, total + weight * part);
       }
-    };
-    // Slots past the last read as 0.
-    for (const Scalar& first : range(0, y.shape(-2), step->slots))
-      for (std::int64_t done = 0; done < step->slots; done += step->together)
-        add_slots(first + done, std::min(step->together, step->slots - done));
+    }
     place.store(out, total);
   });
 }
@@ -115,19 +108,14 @@ void moe_reduce(const View& y, const std::optional<View>& weights, const View& o
   check_out("moe_reduce", out, moe_reduce_result(y, weights));
   std::array views{y, weights ? with_unit_axis(*weights, 0) : y, with_unit_axis(out, 1)};
   merge_leading_axes(views, 2, 1);
-  const bool is_aligned = y.shape(-1) % 8 == 0;
-  SlotStep step = is_aligned ? kAlignedStep : kMisalignedStep;
-  const std::int64_t slots = std::max<std::int64_t>(y.shape(-2), 1), rounds = (slots - 1) / step.slots + 1;
-  step.slots = (slots - 1) / rounds + 1;
+  // Misaligned rows move in vectors only where a thread has several, and those of one slot fill its
+  // registers.
+  const std::int64_t most = y.shape(-1) % 8 == 0 ? kSlotsAtOnce : 1;
+  const std::int64_t slots = std::max<std::int64_t>(y.shape(-2), 1), rounds = (slots - 1) / most + 1;
+  const std::int64_t step = (slots - 1) / rounds + 1;
   RowBlock block = row_pieces(out);
-  // Each slot is a load of its own, so a thread needs only one vector of the result. Misaligned rows move in
-  // vectors only where it has several.
-  if (step.slots > 2 && is_aligned) {
-    // Fitted rows come in blocks for few threads, which are slower here.
-    constexpr std::int64_t kSmallBlock = 4096;
-    if (block.sure_columns != 0 && block.rows * block.columns < kSmallBlock) block.rows *= 2;
-    block.threads = block.rows * block.columns / 8;
-  }
+  // Each slot is a load of its own, so a thread needs only one vector of the result.
+  if (step > 2) block.threads = block.rows * block.columns / 8;
   kernel({.stream = stream}, views[0], weights ? std::optional(views[1]) : std::nullopt,
          views[2].select(-2, 0), step, block);
 }

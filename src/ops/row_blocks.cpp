@@ -20,13 +20,23 @@ constexpr std::int64_t kUsualTeam = 8, kWidestFittedPiece = 5120;
 
 std::int64_t rounded_up_to(std::int64_t count, std::int64_t unit) { return (count + unit - 1) / unit * unit; }
 
+bool has_only_small_factors(std::int64_t number) {
+  for (const std::int64_t prime : {2, 3, 5, 7})
+    while (number % prime == 0) number /= prime;
+  return number == 1;
+}
+
 /// Four capacities to each doubling keep both the variants and the idle lanes few. Wide rows of an odd width
-/// have no instructions to spare, and get sixteen.
+/// have no instructions to spare, and get all that blocks, warps and vectors can share out evenly.
 std::int64_t capacity_for(std::int64_t width) {
   const auto power = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(width)));
   if (power <= kWarpElements) return std::max(power, kMinWholeCapacity);
-  const bool is_wide_and_odd = width > kWideRow && width % kVectorElements != 0;
-  return rounded_up_to(width, std::max(power / (is_wide_and_odd ? 32 : 8), kWarpElements));
+  if (width <= kWideRow || width % kVectorElements == 0)
+    return rounded_up_to(width, std::max(power / 8, kWarpElements));
+  const std::int64_t step = std::min(power / 32, 8 * kWarpElements);
+  std::int64_t capacity = rounded_up_to(width, step);
+  while (!has_only_small_factors(capacity)) capacity += step;
+  return capacity;
 }
 
 /// The size of as few equal pieces of at most `most` as cover `width`. Misaligned rows move in vectors only
@@ -55,22 +65,24 @@ bool has_awkward_rows(const View& x) {
          width <= kWideRow && byte_width(x.dtype()) == 2 && chip_of(x.device()).target != "cpu";
 }
 
-struct TeamLimits {
-  std::int64_t fewest_threads = kUsualTeam, most_vectors = 10;
+struct Teams {
+  std::int64_t smallest = kUsualTeam;
+  /// A small team leaves part of a sector at each end of an access, and pays as if it had this many lanes.
+  std::int64_t lanes_paid = 11;
 };
 
 /// Gives each awkward row, whole, to the team of threads that spends the fewest instructions on it.
-std::optional<RowBlock> fitted_rows(const View& x, std::int64_t unit, TeamLimits limits = {}) {
-  constexpr std::int64_t kVectorsOfOverhead = 2, kWarp = 32, kLargestTeam = 512;
+std::optional<RowBlock> fitted_rows(const View& x, std::int64_t unit, Teams teams = {}) {
+  constexpr std::int64_t kMostVectors = 10, kVectorsOfOverhead = 2, kWarp = 32, kLargestTeam = 512;
   if (!has_awkward_rows(x) || !std::has_single_bit(static_cast<std::uint64_t>(unit))) return std::nullopt;
   const std::int64_t width = x.shape(-1), largest_team = std::min(width / kVectorElements, kLargestTeam);
   std::optional<RowBlock> best;
   std::int64_t least_work = INT64_MAX;
-  for (std::int64_t team = limits.fewest_threads; team <= largest_team; team += std::min(team, kWarp)) {
+  for (std::int64_t team = teams.smallest; team <= largest_team; team += std::min(team, kWarp)) {
     const std::int64_t step = std::lcm(team * kVectorElements, unit), columns = rounded_up_to(width, step);
     const std::int64_t vectors = columns / (team * kVectorElements),
-                       work = team * (vectors + kVectorsOfOverhead);
-    if (vectors > limits.most_vectors || work >= least_work) continue;
+                       work = std::max(team, teams.lanes_paid) * vectors + team * kVectorsOfOverhead;
+    if (vectors > kMostVectors || work >= least_work) continue;
     least_work = work;
     const std::int64_t rows = std::max<std::int64_t>(kFewThreads / team, 1);
     best = {.rows = rows, .columns = columns, .threads = rows * team, .sure_columns = columns - step};
@@ -118,9 +130,9 @@ RowBlock row_pieces(const View& x, std::int64_t unit) {
 }
 
 RowBlock grouped_pieces(const View& x, std::int64_t unit) {
-  // The smallest team still reads two whole sectors at a time, and no value waits for the rest of its row.
-  constexpr TeamLimits kLimits{.fewest_threads = kUsualTeam / 2, .most_vectors = 11};
-  if (const std::optional<RowBlock> fitted = fitted_rows(x, unit, kLimits)) return *fitted;
+  // The smallest team still reads two whole sectors at a time, and idle lanes cost more here than sectors.
+  constexpr Teams kTeams{.smallest = kUsualTeam / 2, .lanes_paid = 0};
+  if (const std::optional<RowBlock> fitted = fitted_rows(x, unit, kTeams)) return *fitted;
   RowBlock block = even_pieces(x, unit);
   if (block.columns > kRowBlockElements / 2 && x.shape(-1) % kVectorElements != 0)
     block = block_of(x, rounded_up_to(even_piece(x.shape(-1), kRowBlockElements / 2), unit));

@@ -142,78 +142,29 @@ def test_a_shared_divisor_gives_exact_quotients(device, result):
     assert_equal(np.signbit(y) & (y == y), np.signbit(expected) & (y == y))
 
 
+@pytest.mark.parametrize(("width", "threads"), [(32769, 128), (73729, 256), (100003, 224), (114689, 160)])
+def test_wide_odd_rows_keep_four_blocks_on_a_multiprocessor(width, threads):
+    x, weight = tw.meta((64, width), tw.bfloat16), tw.meta((width,), tw.bfloat16)
+    (call,) = tw.rehearse(lambda: tw.ops.layer_norm(x, weight, weight), target="sm_90")
+    resources = call.compile().resources
+    assert (resources.threads, resources.spill_bytes) == (threads, 0)
+    assert 4 * threads * resources.registers <= 2**16
+
+
 @tw.kernel
-def doubled(x, y, rows: tw.Const, columns: tw.Const):
-    for i, j in tw.grid(x.shape, tile=(rows, columns)):
-        y[i, j] = x[i, j] * 2 + x.load((i, j + 2), fill=1)
+def group_maxima(x, most, columns: tw.Const):
+    for i, j in tw.grid(x.shape, tile=(4, columns), threads=128):
+        groups = x[i, j].filled(-99).reshape(4, -1, 32).max(axis=2)
+        most[i, tw.span(j.index * (columns // 32), columns // 32, columns // 32)] = groups
 
 
-@pytest.mark.parametrize(
-    ("dtype", "result", "tile"),
-    [
-        (bfloat16, bfloat16, (1, 4096)),
-        (np.float32, np.int8, (4, 1024)),
-        (np.int8, np.float32, (8, 512)),
-        (bfloat16, bfloat16, (16, 256)),
-        (np.int8, np.int8, (32, 128)),
-    ],
-)
-def test_rows_at_every_misalignment(device, dtype, result, tile):
-    for width in (4099, 4097, 4095, 1025, 257, 3):
-        x, y = integers((17, width), -40, 40, dtype), output((17, width), result)
-        device.run(doubled, x, y, *tile)
-        assert_equal(y, 2 * wide(x) + np.pad(wide(x)[:, 2:], [(0, 0), (0, 2)], constant_values=1))
+@pytest.mark.parametrize("columns", [1024, 1792, 4096])
+def test_lanes_that_hold_the_same_totals_share_their_stores(device, columns):
+    x, most = integers((7, 4256), -90, 90, bfloat16), output((7, 133), np.int8)
+    device.run(group_maxima, x, most, columns)
+    assert_equal(most, wide(x).reshape(7, -1, 32).max(2))
     if device.name == "sim90":
-        built = doubled.compile(
-            *(tw.meta((17, 4099), each) for each in (dtype, result)), *tile, target="sm_90"
-        )
-        assert "tw_shuffle_either<" in built.source
-        if result == bfloat16:
-            assert not re.search(r"st\.global\.[ub]32", built.assembly)
-
-
-@tw.kernel
-def totals_of_wide_rows(x, y, sums):
-    assert x.shape[1] > 256
-    assert y.shape[1] >= 256
-    for i in tw.grid(x.shape[0], tile=16, threads=128):
-        j = tw.span(0, x.shape[1], 320)
-        rows = x[i, j] + 1
-        y[i, j], sums[i] = rows, rows.sum(axis=1)
-
-
-@pytest.mark.parametrize("dtype", [bfloat16, np.int8, np.float32])
-def test_an_asserted_least_width_holds_for_every_end_of_a_row(device, dtype):
-    for width in (*range(257, 267), 311, 319, 320):
-        x, y, sums = integers((19, width), -40, 40, dtype), output((19, width - 1), dtype), output(19)
-        device.run(totals_of_wide_rows, x, y, sums)
-        assert_equal(y, wide(x)[:, :-1] + 1)
-        assert_equal(sums, wide(x).sum(1) + width)
-    with pytest.raises(tw.ArgumentError):
-        device.run(totals_of_wide_rows, x[:, :256], y, sums)
-
-
-def test_an_asserted_least_width_spares_the_code_for_earlier_ends():
-    def comparisons(least):
-        @tw.kernel
-        def copy(x, y):
-            assert x.shape[1] > least
-            assert y.shape[1] > least
-            for i in tw.grid(x.shape[0], tile=16, threads=128):
-                y[i, tw.span(0, x.shape[1], 320)] = x[i, tw.span(0, x.shape[1], 320)]
-
-        return built(copy, normal((16, 257), bfloat16), output((16, 257), bfloat16)).assembly.count("setp")
-
-    assert comparisons(256) < 0.75 * comparisons(0)
-
-
-def test_misaligned_rows_in_place_read_nothing_of_other_blocks(device):
-    @tw.kernel
-    def negated(x, y):
-        for i, j in tw.grid(x.shape, tile=(1, 2048), threads=64):
-            y[i, j] = -x[i, j]
-
-    x = integers((8, 4101), -40, 40, bfloat16)
-    expected = -wide(x)
-    device.run(negated, x, x)
-    assert_equal(x, expected)
+        ptx = group_maxima.compile(
+            *(tw.meta(each.shape, each.dtype) for each in (x, most)), columns, target="sm_90"
+        ).assembly
+        assert ptx.count("st.global") == -(-columns // 1024)

@@ -76,9 +76,26 @@ def test_a_load_through_loaded_indices_waits_for_them(device):
     assert_equal(out, x[table].sum(0) + np.pad(table[:, 1:], [(0, 0), (0, 1)]).sum(0))
 
 
-def test_moe_reduce_starts_four_slots_at_once():
+def test_the_words_of_one_misaligned_load_start_together():
+    @tw.kernel
+    def totals(x, out):
+        for i, j in tw.grid(out.shape, tile=(ROWS, COLUMNS), threads=128):
+            total = tw.zeros((i, j), tw.float32)
+            for step in range(x.shape[0]):
+                total += x[step, i, j].astype(tw.float32)
+            out[i, j] = total
+
+    def is_batched(width):
+        x, out = tw.meta((64, 512, width), tw.bfloat16), tw.meta((512, width), tw.float32)
+        return "tw_keep_order" in totals.compile(x, out, target="sm_90").source
+
+    assert is_batched(2049)
+    assert not is_batched(2048)
+
+
+def test_moe_reduce_starts_eight_slots_at_once():
     y, weights = tw.meta((4096, 8, 2048), tw.bfloat16), tw.meta((4096, 8), tw.float32)
     (call,) = tw.rehearse(lambda: tw.ops.moe_reduce(y, weights), target="sm_90")
     source = call.compile().source
     before, _, after = source[source.index("void moe_reduce") :].partition("tw_keep_order")
-    assert (before.count("tw_load_global_if<8>"), after.count("tw_load_global_if")) == (4, 0)
+    assert (before.count("tw_load_global_if<8>"), after.count("tw_load_global_if")) == (8, 0)

@@ -1,6 +1,14 @@
 #include "passes/gpu/misaligned_layout.h"
 
 namespace tw::passes::gpu {
+namespace {
+
+int64_t longest_run(analysis::Access& access, const Gpu& gpu) {
+  constexpr int kLongestRun = 8;
+  return std::min(gpu.max_vector_bytes / access.element_bytes(), kLongestRun);
+}
+
+}  // namespace
 
 bool is_global(mlir::Value view) {
   mlir::Operation* memory = analysis::root_of(view).getDefiningOp();
@@ -15,11 +23,16 @@ bool straddles_vectors(analysis::Access& access, int64_t run, analysis::Integers
          2 * access.aligned_elements(integers) < run && integers.range(access.indices[*along]).min >= 0;
 }
 
+bool is_misaligned(ir::LoadOp load, const Gpu& gpu, analysis::Integers& integers) {
+  analysis::Access access(load, load.getType());
+  return straddles_vectors(access, longest_run(access, gpu), integers);
+}
+
 std::optional<layout::Fragment> misaligned_layout(analysis::Access access, layout::Crew crew, const Gpu& gpu,
                                                   analysis::Integers& integers) {
-  constexpr int kLongestRun = 8, kUsualTeam = 8;
+  constexpr int kUsualTeam = 8;
   const std::optional<int> inner = access.contiguous_axis();
-  const int64_t run = std::min(gpu.max_vector_bytes / access.element_bytes(), kLongestRun);
+  const int64_t run = longest_run(access, gpu);
   if (!inner || !straddles_vectors(access, run, integers)) return std::nullopt;
   const int64_t columns = access.shape[*inner],
                 rows = mlir::ShapedType::getNumElements(access.shape) / columns;

@@ -10,6 +10,9 @@ bool is_global(mlir::Value view);
 /// vectors beats cutting them up.
 bool straddles_vectors(analysis::Access& access, int64_t run, analysis::Integers& integers);
 
+/// Whether that holds of the longest runs that `load` could take.
+bool is_misaligned(ir::LoadOp load, const Gpu& gpu, analysis::Integers& integers);
+
 /// For an access to rows that may start anywhere in a vector, the layout that still lets it use vectors: each
 /// team of lanes has one stretch of a row, at whose two ends alone a store goes by elements. A team is a
 /// warp, or a part of one if there are rows for all the parts, which then spend the same instructions on

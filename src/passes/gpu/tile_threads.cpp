@@ -3,6 +3,8 @@
 #include <map>
 #include <numeric>
 
+#include "passes/gpu/misaligned_layout.h"
+
 namespace tw::passes::gpu {
 namespace {
 
@@ -75,6 +77,39 @@ int64_t covered_by(llvm::ArrayRef<int64_t> shape, layout::Crew crew) {
   return layout::count_of(layout.registers) * crew.lanes * crew.warps;
 }
 
+/// The words of a block's tiles that stay in registers, which are at least those of one in 16 bits.
+int64_t resident_words(GridOp grid) {
+  return std::max(held_words(grid), elements_in(largest_tile(grid)) / 2);
+}
+
+/// Whether the grid holds just one tile, in 16 bits, and shifts it out of misaligned rows. That takes so many
+/// instructions that its speed follows from how much of it a multiprocessor holds.
+bool holds_one_shifted_tile(GridOp grid, const Gpu& gpu) {
+  const Value largest = largest_tile(grid);
+  // A few totals may wait beside it.
+  if (!largest || resident_words(grid) > elements_in(largest) * 9 / 16) return false;
+  analysis::Integers integers;
+  return llvm::count_if(all_of_kind<LoadOp>(grid),
+                        [&](LoadOp load) { return is_misaligned(load, gpu, integers); }) == 1;
+}
+
+/// For the blocks of a cluster, the warps that share the largest tile evenly and make the most of resident
+/// warps times resident blocks; 0 if none do.
+int lean_warps(GridOp grid, const Gpu& gpu) {
+  constexpr int kFewestWarps = 4, kMostWarps = 8;
+  const Value largest = largest_tile(grid);
+  int best = 0;
+  int64_t most = 0;
+  for (int warps = kFewestWarps; warps <= kMostWarps; ++warps) {
+    const int64_t blocks = lean_blocks(grid, warps * gpu.lanes, gpu), merit = blocks * warps * blocks;
+    if (merit <= most || covered_by(shape_of(largest.getType()), {gpu.lanes, warps}) != elements_in(largest))
+      continue;
+    best = warps;
+    most = merit;
+  }
+  return best;
+}
+
 }  // namespace
 
 Value before_shift_or_scale(Value tile) {
@@ -110,15 +145,21 @@ int64_t lean_blocks(GridOp grid, int threads, const Gpu& gpu) {
   const Value largest = grid.getCluster() > 1 ? largest_tile(grid) : Value();
   const int64_t share = largest ? elements_in(largest) / threads : 0;
   if (share < kElementsOfThread) return 0;
-  const int64_t held = std::max<int64_t>(llvm::divideCeil(held_words(grid), threads), share / 2);
-  for (const Cap cap : {Cap{20, 64}, Cap{32, 80}})
-    if (held <= cap.held_words) return gpu.registers / (cap.registers * threads);
+  // Each of a multiprocessor's schedulers has its own part of the registers.
+  constexpr int64_t kSchedulers = 4;
+  // Other grids need more registers beside their tiles, and lose less without a cap.
+  static constexpr Cap kTight[] = {{20, 64}, {28, 72}, {36, 80}, {48, 96}}, kLoose[] = {{20, 64}, {32, 80}};
+  for (const Cap cap : holds_one_shifted_tile(grid, gpu) ? llvm::ArrayRef<Cap>(kTight) : kLoose)
+    if (resident_words(grid) <= cap.held_words * threads)
+      return gpu.registers / (kSchedulers * gpu.lanes * cap.registers) * kSchedulers * gpu.lanes / threads;
   return 0;
 }
 
 int threads_for_tiles(GridOp grid, const Gpu& gpu) {
   const Value largest = largest_tile(grid);
   if (!largest) return gpu.lanes;
+  if (grid.getCluster() > 1 && holds_one_shifted_tile(grid, gpu))
+    if (const int warps = lean_warps(grid, gpu)) return warps * gpu.lanes;
   // Small tiles get one short vector for each thread.
   const int64_t wanted = std::max({threads_for_registers(grid),
                                    std::min<int64_t>(elements_in(largest) / 4, 4 * int64_t{gpu.lanes}),

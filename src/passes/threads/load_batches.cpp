@@ -10,7 +10,8 @@ namespace {
 using namespace ir;
 using mlir::Operation;
 
-/// Nothing is scheduled across the end of a batch, so it must add this much to its largest load.
+/// Nothing is scheduled across the end of a batch, so it must add this much to its largest load. Each word
+/// of misaligned rows is a load of its own.
 constexpr int64_t kFewestAddedWords = 8;
 
 bool can_join_a_batch(LoadOp load) {
@@ -38,13 +39,14 @@ llvm::DenseMap<Operation*, LoadBatch> load_batches(GridOp grid, const target::Gp
   // A product's loop has a schedule of its own.
   if (gpu::contains<DotOp, MmaOp>(grid)) return batches;
   const int64_t most_words = std::min(gpu.registers / gpu::threads_of(grid), gpu.max_thread_registers) / 2;
+  analysis::Integers integers;
   grid.walk([&](mlir::scf::ForOp loop) {
     for (const LoadBatch& run : runs_in(*loop.getBody())) {
       int64_t words = 0, largest = 0;
       for (const LoadOp load : run) {
         const int64_t own = std::max<int64_t>(words_loaded(load), 1);
         words += own;
-        largest = std::max(largest, own);
+        if (!gpu::is_misaligned(load, gpu, integers)) largest = std::max(largest, own);
       }
       if (words - largest < kFewestAddedWords || words > most_words) continue;
       for (const LoadOp load : run) batches[load] = run;
