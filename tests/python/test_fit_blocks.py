@@ -142,7 +142,7 @@ def test_a_shared_divisor_gives_exact_quotients(device, result):
     assert_equal(np.signbit(y) & (y == y), np.signbit(expected) & (y == y))
 
 
-@pytest.mark.parametrize(("width", "threads"), [(32769, 128), (73729, 256), (100003, 224), (114689, 160)])
+@pytest.mark.parametrize(("width", "threads"), [(32769, 128), (73729, 256), (98303, 192), (114689, 160)])
 def test_wide_odd_rows_keep_four_blocks_on_a_multiprocessor(width, threads):
     x, weight = tw.meta((64, width), tw.bfloat16), tw.meta((width,), tw.bfloat16)
     (call,) = tw.rehearse(lambda: tw.ops.layer_norm(x, weight, weight), target="sm_90")

@@ -94,14 +94,17 @@ bool holds_one_shifted_tile(GridOp grid, const Gpu& gpu) {
 }
 
 /// For the blocks of a cluster, the warps that share the largest tile evenly and make the most of resident
-/// warps times resident blocks; 0 if none do.
+/// warps times resident words; 0 if none do.
 int lean_warps(GridOp grid, const Gpu& gpu) {
   constexpr int kFewestWarps = 4, kMostWarps = 8;
+  // With so much on a multiprocessor, memory stays busy while some blocks wait for their clusters.
+  constexpr int64_t kEnoughWords = 24576;
   const Value largest = largest_tile(grid);
   int best = 0;
   int64_t most = 0;
   for (int warps = kFewestWarps; warps <= kMostWarps; ++warps) {
-    const int64_t blocks = lean_blocks(grid, warps * gpu.lanes, gpu), merit = blocks * warps * blocks;
+    const int64_t blocks = lean_blocks(grid, warps * gpu.lanes, gpu);
+    const int64_t merit = blocks * warps * std::min(blocks * resident_words(grid), kEnoughWords);
     if (merit <= most || covered_by(shape_of(largest.getType()), {gpu.lanes, warps}) != elements_in(largest))
       continue;
     best = warps;
