@@ -110,12 +110,12 @@ void moe_reduce(const View& y, const std::optional<View>& weights, const View& o
   merge_leading_axes(views, 2, 1);
   // Misaligned rows move in vectors only where a thread has several, and those of one slot fill its
   // registers.
-  const std::int64_t most = y.shape(-1) % 8 == 0 ? kSlotsAtOnce : 1;
+  const std::int64_t most = y.shape(-1) % kVectorElements == 0 ? kSlotsAtOnce : 1;
   const std::int64_t slots = std::max<std::int64_t>(y.shape(-2), 1), rounds = (slots - 1) / most + 1;
   const std::int64_t step = (slots - 1) / rounds + 1;
   RowBlock block = row_pieces(out);
   // Each slot is a load of its own, so a thread needs only one vector of the result.
-  if (step > 2) block.threads = block.rows * block.columns / 8;
+  if (step > 2) block.threads = block.rows * block.columns / kVectorElements;
   kernel({.stream = stream}, views[0], weights ? std::optional(views[1]) : std::nullopt,
          views[2].select(-2, 0), step, block);
 }

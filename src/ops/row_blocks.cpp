@@ -12,7 +12,7 @@ namespace {
 constexpr std::int64_t kRowBlockElements = 4096;
 /// Work of up to this size cannot fill a GPU, and ends soonest with one vector for each thread.
 constexpr std::int64_t kSmallWork = std::int64_t{1} << 19;
-constexpr std::int64_t kSmallBlockElements = 1024, kVectorElements = 8, kMostRowThreads = 1024;
+constexpr std::int64_t kSmallBlockElements = 1024, kMostRowThreads = 1024;
 constexpr std::int64_t kWarpElements = 32 * kVectorElements, kWideRow = 16384;
 /// Few threads, each with more elements, spend less on finding their place in short or misaligned rows.
 constexpr std::int64_t kFewThreads = 64;
@@ -33,7 +33,7 @@ std::int64_t capacity_for(std::int64_t width) {
   if (power <= kWarpElements) return std::max(power, kMinWholeCapacity);
   if (width <= kWideRow || width % kVectorElements == 0)
     return rounded_up_to(width, std::max(power / 8, kWarpElements));
-  const std::int64_t step = std::min(power / 32, 8 * kWarpElements);
+  const std::int64_t step = std::max(std::min(power / 32, 8 * kWarpElements), power / 128);
   std::int64_t capacity = rounded_up_to(width, step);
   while (!has_only_small_factors(capacity)) capacity += step;
   return capacity;
@@ -68,6 +68,7 @@ bool has_awkward_rows(const View& x) {
 struct Teams {
   std::int64_t smallest = kUsualTeam;
   /// A small team leaves part of a sector at each end of an access, and pays as if it had this many lanes.
+  /// Measured, teams of 16 beat those of 8 at six vectors, and from eight on.
   std::int64_t lanes_paid = 11;
 };
 

@@ -8,6 +8,9 @@
 
 namespace tw::ops {
 
+/// The 16-bit elements that one access moves.
+constexpr std::int64_t kVectorElements = 8;
+
 /// The tile of one block, and its threads, or 0 to leave them to the compiler.
 struct RowBlock {
   std::int64_t rows = 1, columns = 1, threads = 0;

@@ -151,6 +151,13 @@ def test_wide_odd_rows_keep_four_blocks_on_a_multiprocessor(width, threads):
     assert 4 * threads * resources.registers <= 2**16
 
 
+@pytest.mark.parametrize("width", [204799, 255999])
+def test_rows_in_groups_fill_their_cluster(width):
+    x, weight = tw.meta((64, width), tw.bfloat16), tw.meta((width,), tw.bfloat16)
+    (call,) = tw.rehearse(lambda: tw.ops.rms_norm(x, weight, quantize=tw.float4_e2m1fn), target="sm_90")
+    assert call.compile().resources.cluster == 8
+
+
 @tw.kernel
 def group_maxima(x, most, columns: tw.Const):
     for i, j in tw.grid(x.shape, tile=(4, columns), threads=128):

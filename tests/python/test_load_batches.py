@@ -93,6 +93,21 @@ def test_the_words_of_one_misaligned_load_start_together():
     assert not is_batched(2048)
 
 
+@pytest.mark.parametrize(("tile", "threads"), [(24576, 512), (16384, 1024)])
+def test_a_batch_leaves_room_for_what_the_loop_carries(tile, threads):
+    @tw.kernel
+    def products(x, y, out):
+        for j in tw.grid(out.shape[0], tile=tile, threads=threads):
+            total = tw.zeros((j,), tw.float32)
+            for step in range(x.shape[0]):
+                a, b = x[step, j], y[step, j]
+                total += a.astype(tw.float32) * b.astype(tw.float32)
+            out[j] = total
+
+    x = tw.meta((64, 65537), tw.bfloat16)
+    assert products.compile(x, x, tw.meta(65537, tw.float32), target="sm_90").resources.spill_bytes == 0
+
+
 def test_moe_reduce_starts_eight_slots_at_once():
     y, weights = tw.meta((4096, 8, 2048), tw.bfloat16), tw.meta((4096, 8), tw.float32)
     (call,) = tw.rehearse(lambda: tw.ops.moe_reduce(y, weights), target="sm_90")

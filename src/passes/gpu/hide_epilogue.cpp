@@ -40,7 +40,7 @@ class EpilogueHider {
   }
 
  private:
-  static bool is_scalar_arithmetic(Operation* op) {
+  static bool computes_numbers(Operation* op) {
     return op->getNumResults() == 1 && op->getNumRegions() == 0 && mlir::isPure(op) &&
            op->getResult(0).getType().isIntOrFloat();
   }
@@ -53,7 +53,7 @@ class EpilogueHider {
   void sink_scalars() {
     for (Operation *op = loop_->getPrevNode(), *earlier = nullptr; op; op = earlier) {
       earlier = op->getPrevNode();
-      if (is_scalar_arithmetic(op) &&
+      if (computes_numbers(op) &&
           llvm::all_of(op->getUsers(), [&](Operation* user) { return follows(user, loop_); }))
         op->moveAfter(loop_);
     }
@@ -67,7 +67,7 @@ class EpilogueHider {
       const bool is_ready = llvm::none_of(op->getOperands(), [&](Value operand) {
         return operand == await || (operand.getDefiningOp() && follows(operand.getDefiningOp(), await));
       });
-      if (!is_ready || !(load ? !analysis::is_written_in(load.getView(), grid_) : is_scalar_arithmetic(op)))
+      if (!is_ready || !(load ? !analysis::is_written_in(load.getView(), grid_) : computes_numbers(op)))
         continue;
       const int64_t words = load && is_tile(load.getType()) ? register_words(load.getType()) : 0;
       if (words > room) continue;

@@ -106,14 +106,14 @@ class Spreader {
 };
 
 /// The number of parts that divides `extent` and comes nearest to blocks of the best size, within one cluster
-/// if the parts then fit their registers at all.
-int64_t choose_parts(int64_t extent, int64_t threads, const Gpu& gpu) {
+/// if the parts then fit their registers at all. `elements` lie along the cut axis and those inside it.
+int64_t choose_parts(int64_t extent, int64_t elements, int64_t threads, const Gpu& gpu) {
   const bool fits_cluster = gpu.cluster_memory && threads <= int64_t{gpu.max_cluster} * gpu.max_threads;
   const int64_t wanted = llvm::divideCeil(threads, kThreadsOfPart);
   const int64_t most = fits_cluster ? std::min<int64_t>(wanted, gpu.max_cluster) : wanted;
   for (const int64_t unit : {kPartUnit * kPartUnit, kPartUnit, int64_t{1}})
     for (int64_t parts = most; 2 * parts > most && parts > 1; --parts)
-      if (extent % (parts * unit) == 0) return parts;
+      if (extent % parts == 0 && elements % (parts * unit) == 0) return parts;
   return 1;
 }
 
@@ -124,8 +124,10 @@ bool spread(GridOp grid, const Gpu& gpu) {
     return false;
   const Value tile = largest_tile(grid);
   const llvm::ArrayRef<int64_t> shape = shape_of(tile.getType());
-  const CutAxes cut(grid, tile, static_cast<int>(llvm::max_element(shape) - shape.begin()));
-  const int64_t parts = cut.obstacle != nullptr ? 1 : choose_parts(cut.common_extent, threads, gpu);
+  const auto axis = static_cast<int>(llvm::max_element(shape) - shape.begin());
+  const CutAxes cut(grid, tile, axis);
+  const int64_t elements = mlir::ShapedType::getNumElements(shape.drop_front(axis));
+  const int64_t parts = cut.obstacle != nullptr ? 1 : choose_parts(cut.common_extent, elements, threads, gpu);
   if (parts > 1) Spreader(grid, cut, parts).run();
   if (parts == 1 && threads > gpu.max_threads)
     mlir::emitRemark(cut.obstacle != nullptr ? cut.obstacle->getLoc() : tile.getLoc())

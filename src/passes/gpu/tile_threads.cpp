@@ -77,13 +77,14 @@ int64_t covered_by(llvm::ArrayRef<int64_t> shape, layout::Crew crew) {
   return layout::count_of(layout.registers) * crew.lanes * crew.warps;
 }
 
-/// The words of a block's tiles that stay in registers, which are at least those of one in 16 bits.
+/// The words of a block's tiles that stay in registers, which are at least those of its largest in 16 bits.
+/// The grid must have a tile.
 int64_t resident_words(GridOp grid) {
   return std::max(held_words(grid), elements_in(largest_tile(grid)) / 2);
 }
 
-/// Whether the grid holds just one tile, in 16 bits, and shifts it out of misaligned rows. That takes so many
-/// instructions that its speed follows from how much of it a multiprocessor holds.
+/// Whether the grid holds just 16 bits for each element of its largest tile, and has one misaligned load.
+/// That takes so many instructions that its speed follows from how much of it a multiprocessor holds.
 bool holds_one_shifted_tile(GridOp grid, const Gpu& gpu) {
   const Value largest = largest_tile(grid);
   // A few totals may wait beside it.

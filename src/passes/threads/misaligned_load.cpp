@@ -15,10 +15,9 @@ class MisalignedRows::Load {
         slot_(width_ + in_word_),
         vectors_(layout::count_of(place_.layout().registers) / width_),
         stretches_(vectors_ / chain_),
-        ends_by_words_(knows_its_end()),
         words_(filled(vectors_ * slot_, fill, "words")),
         heads_(filled(stretches_ * in_word_, fill, "head")),
-        tails_(filled(stretches_ * (ends_by_words_ ? in_word_ : width_), fill, "tail")) {
+        tails_(filled(stretches_ * (ends_by_words() ? in_word_ : width_), fill, "tail")) {
     std::tie(before_, after_) = place_.margins(in_word_ - 1);
   }
 
@@ -32,9 +31,9 @@ class MisalignedRows::Load {
         rows_.copy(t_.at(words_, stretch * (chain_ * slot_)), t_.at(heads_, stretch * in_word_), in_word_);
       });
     });
-    t_.each(ends_by_words_ && in_word_ > 1 ? vectors_ : 0, [&](Expr vector) { place_last_word(vector); });
+    t_.each(ends_by_words() && in_word_ > 1 ? vectors_ : 0, [&](Expr vector) { place_last_word(vector); });
     t_.each(vectors_, [&](Expr vector) { shift_words(vector, values); });
-    if (ends_by_words_) return;
+    if (ends_by_words()) return;
     t_.when(has_ends, [&] {
       t_.each(vectors_, [&](Expr vector) {
         const Expr r = vector * width_;
@@ -68,8 +67,9 @@ class MisalignedRows::Load {
                         [&](const layout::Digit& digit) { return digit.moves_along(place_.inner()); });
   }
 
-  /// Whether rows can end in so few of a thread's vectors that it pays to test each word of those.
-  [[nodiscard]] bool knows_its_end() const {
+  /// Whether the end of a row cuts off only a word, and not a whole vector. That takes a test of each word in
+  /// which it may lie, and so pays where those are few.
+  [[nodiscard]] bool ends_by_words() const {
     const analysis::Range length = place_.row_lengths();
     return !warps_share_rows() && length.min >= in_word_ &&
            length.max - length.min < 2 * width_ * rows_.team_;
@@ -93,7 +93,7 @@ class MisalignedRows::Load {
     const Expr r = vector * width_, in_a_row = is_in_a_row(r), is_whole = ends_inside(r);
     for (int64_t word = 0; word < words_of_vector(); ++word) {
       const Expr start = start_of(r, word);
-      Expr present = in_a_row & (ends_by_words_ ? place_.has_left(r, start + in_word_) : is_whole);
+      Expr present = in_a_row & (ends_by_words() ? place_.has_left(r, start + in_word_) : is_whole);
       if (word == 0) present = present & starts_inside(r);
       t_.call("load_global_if",
               {word_of(vector, word), t_.at(place_.pointer(r), start), present & (start < width_)}, in_word_);
@@ -108,13 +108,13 @@ class MisalignedRows::Load {
   /// What the row's ends cut goes by elements. It has registers of its own, so that no load waits for
   /// another.
   void load_ends(Expr stretch) {
-    if (!ends_by_words_) load_last_vector(stretch);
+    if (!ends_by_words()) load_last_vector(stretch);
     if (in_word_ == 1) return;
-    if (ends_by_words_) load_last_word(stretch);
+    if (ends_by_words()) load_last_word(stretch);
     const Expr r = first_of(stretch), offset = offset_in_word(r);
     const Expr is_cut = is_in_a_row(r) & t_.negation(starts_inside(r));
     load_elements(t_.at(heads_, stretch * in_word_), t_.at(place_.pointer(r), start_of(r, 0)), max(offset, 1),
-                  t_.i32(in_word_), ends_by_words_ ? is_cut : is_cut & ends_inside(r), in_word_);
+                  t_.i32(in_word_), ends_by_words() ? is_cut : is_cut & ends_inside(r), in_word_);
   }
 
   void load_last_vector(Expr stretch) {
@@ -157,8 +157,6 @@ class MisalignedRows::Load {
   Thread& t_;
   Place& place_;
   const int64_t width_, chain_, in_word_, slot_, vectors_, stretches_;
-  /// Whether the end of a row cuts off a word, rather than a whole vector.
-  const bool ends_by_words_;
   const Value words_, heads_, tails_;
   /// How many elements outside the row its words may cover.
   Expr before_, after_;

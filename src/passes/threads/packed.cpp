@@ -145,11 +145,8 @@ BinaryOp product_of_halves(ConvertOp narrowing) {
   return is_one ? product : BinaryOp();
 }
 
-/// The bfloat16 tile of which `op` makes 4-bit floats, if it does.
-Value halves_to_nibbles(ConvertOp op) {
-  const bool is_one =
-      dtype_of(op.getType()) == float4_e2m1fn && dtype_of(op.getInput().getType()) == bfloat16;
-  return is_one ? op.getInput() : Value();
+bool narrows_halves(ConvertOp op) {
+  return dtype_of(op.getType()) == float4_e2m1fn && dtype_of(op.getInput().getType()) == bfloat16;
 }
 
 }  // namespace
@@ -163,7 +160,7 @@ Value before_renaming(Value tile) {
 bool is_packed(Operation* op) {
   auto conversion = llvm::dyn_cast<ConvertOp>(op);
   if (!conversion) return false;
-  if (halves_to_nibbles(conversion)) return register_count(conversion.getType()) % (2 * kBytesInWord) == 0;
+  if (narrows_halves(conversion)) return register_count(conversion.getType()) % (2 * kBytesInWord) == 0;
   const int64_t at_once =
       product_of_halves(conversion)
           ? 2
@@ -174,7 +171,7 @@ bool is_packed(Operation* op) {
 void write_packed(Thread& t, Tiles& tiles, Value array, Operation* op) {
   const Value input = op->getOperand(0);
   if (dtype_of(input.getType()) == float4_e2m1fn) return widen_nibbles(t, tiles, array, input);
-  if (halves_to_nibbles(llvm::cast<ConvertOp>(op))) {
+  if (narrows_halves(llvm::cast<ConvertOp>(op))) {
     const Value halves = tiles.registers(before_renaming(input));
     return t.each(register_count(input.getType()) / (2 * kBytesInWord), [&](Expr word) {
       const Expr first = word * (2 * kBytesInWord);

@@ -143,13 +143,14 @@ Expr Thread::is_real(const Fragment& layout, llvm::ArrayRef<int64_t> shape, Expr
   return real;
 }
 
-Expr Thread::is_first_holder(const Fragment& layout) {
+Expr Thread::is_first_holder(const Fragment& layout, int64_t lanes) {
   const auto copy_number = [](const layout::Digits& digits, Expr number) {
     return digits.empty() ? number.like(0) : keeping_digits(digits, number, [](const layout::Digit& digit) {
       return digit.replicates();
     });
   };
-  return equal(copy_number(layout.lanes, lane), 0) & equal(copy_number(layout.warps, warp), 0);
+  const Expr copy = copy_number(layout.lanes, lane);
+  return (lanes == 1 ? equal(copy, 0) : copy < lanes) & equal(copy_number(layout.warps, warp), 0);
 }
 
 void Thread::barrier() {

@@ -56,7 +56,8 @@ class Thread : public ir::Maker {
   /// Whether register `r` holds an element of the tile rather than padding.
   Expr is_real(const Fragment& layout, llvm::ArrayRef<int64_t> shape, Expr r);
   /// Whether no thread before this one holds the same elements.
-  Expr is_first_holder(const Fragment& layout);
+  /// With `lanes`, so many of the lanes that hold the same elements count as first.
+  Expr is_first_holder(const Fragment& layout, int64_t lanes = 1);
 
   /// Runs what `body` builds in one lane of the warp, always the same.
   void in_one_lane(llvm::function_ref<void()> body) { when(call_for(getI1Type(), "elect"), body); }

@@ -93,7 +93,7 @@ void store_part(Lowering& l, StoreOp op, Place& place, Expr first, int64_t regis
 
 /// Neighbouring lanes that hold copies of many lone elements, as after a reduction, each store some of them.
 /// L2 merges a store of a few bytes no faster than a whole line. Returns false for any other store.
-bool store_by_copies(Lowering& l, StoreOp op, const Fragment& layout) {
+bool store_among_holders(Lowering& l, StoreOp op, const Fragment& layout) {
   constexpr int64_t kFewestRegisters = 4, kMostRegisters = 16;
   Thread& t = l.t;
   const int64_t registers = layout::count_of(layout.registers);
@@ -105,9 +105,7 @@ bool store_by_copies(Lowering& l, StoreOp op, const Fragment& layout) {
   if (access.gathers() || !inner || layout.run_along(*inner) > 1) return false;
 
   const int64_t copies = layout.lanes[0].extent;
-  Fragment as_if_distinct = layout;
-  as_if_distinct.lanes[0].step = 1;
-  t.when(t.is_first_holder(as_if_distinct), [&] {
+  t.when(t.is_first_holder(layout, copies), [&] {
     Place place(l, access, layout, 1);
     const Expr copy = t.lane % copies;
     for (int64_t first = 0; first < registers; first += copies) {
@@ -202,7 +200,8 @@ void load_around(Lowering& l, LoadOp op, llvm::function_ref<void()> meanwhile) {
   if (const auto path = path_to_store(op); !path.empty()) {
     for (mlir::Operation* step : path) l.tiles.postpone(step);
     l.streamed[path.back()].push_back(op);
-    return l.tiles.bind(op, values);
+    l.tiles.bind(op, values);
+    return meanwhile();
   }
   const Fragment layout =
       is_tile(op.getType()) && !access.gathers() ? with_runs_first(wanted, access.contiguous_axis()) : wanted;
@@ -239,7 +238,7 @@ void lower(Lowering& l, StoreOp op) {
   Thread& t = l.t;
   const mlir::Type type = op.getValue().getType();
   const Fragment layout = layout_or_scalar(l, type);
-  if (store_by_copies(l, op, layout)) return;
+  if (store_among_holders(l, op, layout)) return;
   t.when(t.is_first_holder(layout), [&] {
     Place place(l, Access(op, type), layout, widest_vector(t, type));
     std::optional<MisalignedRows> misaligned = MisalignedRows::of(l, place);
