@@ -66,7 +66,7 @@ bool has_awkward_rows(const View& x) {
 }
 
 struct Teams {
-  std::int64_t smallest = kUsualTeam;
+  std::int64_t smallest = kUsualTeam, most_vectors = 10;
   /// A small team leaves part of a sector at each end of an access, and pays as if it had this many lanes.
   /// Measured, teams of 16 beat those of 8 at six vectors, and from eight on.
   std::int64_t lanes_paid = 11;
@@ -74,7 +74,7 @@ struct Teams {
 
 /// Gives each awkward row, whole, to the team of threads that spends the fewest instructions on it.
 std::optional<RowBlock> fitted_rows(const View& x, std::int64_t unit, Teams teams = {}) {
-  constexpr std::int64_t kMostVectors = 10, kVectorsOfOverhead = 2, kWarp = 32, kLargestTeam = 512;
+  constexpr std::int64_t kVectorsOfOverhead = 2, kWarp = 32, kLargestTeam = 512;
   if (!has_awkward_rows(x) || !std::has_single_bit(static_cast<std::uint64_t>(unit))) return std::nullopt;
   const std::int64_t width = x.shape(-1), largest_team = std::min(width / kVectorElements, kLargestTeam);
   std::optional<RowBlock> best;
@@ -83,7 +83,7 @@ std::optional<RowBlock> fitted_rows(const View& x, std::int64_t unit, Teams team
     const std::int64_t step = std::lcm(team * kVectorElements, unit), columns = rounded_up_to(width, step);
     const std::int64_t vectors = columns / (team * kVectorElements),
                        work = std::max(team, teams.lanes_paid) * vectors + team * kVectorsOfOverhead;
-    if (vectors > kMostVectors || work >= least_work) continue;
+    if (vectors > teams.most_vectors || work >= least_work) continue;
     least_work = work;
     const std::int64_t rows = std::max<std::int64_t>(kFewThreads / team, 1);
     best = {.rows = rows, .columns = columns, .threads = rows * team, .sure_columns = columns - step};
@@ -124,9 +124,10 @@ RowBlock roomy_rows(const View& x, std::int64_t unit) {
 }
 
 RowBlock row_pieces(const View& x, std::int64_t unit) {
-  // Pieces of a wider row waste little, and leave more registers.
+  // Pieces of a wider row waste little, and leave more registers. These kernels hold several tiles, so a
+  // thread takes fewer vectors of each.
   const std::optional<RowBlock> fitted =
-      x.shape(-1) <= kWidestFittedPiece ? fitted_rows(x, unit) : std::nullopt;
+      x.shape(-1) <= kWidestFittedPiece ? fitted_rows(x, unit, {.most_vectors = 8}) : std::nullopt;
   return fitted.value_or(even_pieces(x, unit));
 }
 
