@@ -95,14 +95,16 @@ def Tw_LoadBoxesOp : Tw_EffectOp<"load_boxes", [AttrSizedOperandSegments]> {
     `multicast` blocks, whose ranks in the cluster are `spacing` apart, load the same: each sends some of the boxes
     to all of them. Where `alone` holds they do not after all, and each copies its own.
 
-    Boxes that lie past `needed_rows` or `needed_columns` may hold anything.
+    Boxes that lie past `needed_rows` or `needed_columns` may hold anything. Where `once` holds, the cache need not
+    keep what is loaded.
   }];
   let arguments = (ins Tw_TensorMap:$map, Variadic<I32>:$corner, Optional<I1>:$alone, Optional<I32>:$needed_rows,
-                       Optional<I32>:$needed_columns, I32Attr:$row_axis, Tw_Shared:$buffer,
+                       Optional<I32>:$needed_columns, Optional<I1>:$once, I32Attr:$row_axis, Tw_Shared:$buffer,
                        DefaultValuedAttr<I32Attr, "1">:$multicast, DefaultValuedAttr<I32Attr, "1">:$spacing);
   let assemblyFormat = [{
     $buffer `from` $map `[` $corner `]` `rows` $row_axis (`alone` $alone^)?
-    (`needed_rows` $needed_rows^)? (`needed_columns` $needed_columns^)? attr-dict `:` qualified(type($buffer))
+    (`needed_rows` $needed_rows^)? (`needed_columns` $needed_columns^)? (`once` $once^)? attr-dict `:`
+    qualified(type($buffer))
   }];
 }
 

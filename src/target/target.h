@@ -48,6 +48,8 @@ struct MmaRow {
 struct CopyEngine {
   int max_rank = 0, max_box = 0, alignment = 0;
   std::int64_t max_size = 0, max_stride_bytes = 0;
+  /// A tensor of this size will have left the cache before another launch reads it.
+  std::int64_t uncached_bytes = 0;
 };
 
 struct Gpu {

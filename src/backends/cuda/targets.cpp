@@ -71,7 +71,8 @@ target::Gpu hopper() {
                      .max_box = 256,
                      .alignment = 16,
                      .max_size = std::int64_t{1} << 30,  // Leaves 32-bit coordinates room past the end.
-                     .max_stride_bytes = (std::int64_t{1} << 40) - 1};
+                     .max_stride_bytes = (std::int64_t{1} << 40) - 1,
+                     .uncached_bytes = 32 << 20};
   std::vector<target::MmaRow> rows;
   for (const DType operand : {float16, bfloat16, float8_e4m3fn, float8_e5m2, int8, uint8, float32})
     rows.push_back(warpgroup_row(operand));

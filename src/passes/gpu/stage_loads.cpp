@@ -4,6 +4,7 @@
 #include "passes/gpu/feeds.h"
 #include "passes/gpu/gathers.h"
 #include "passes/gpu/layout_inference.h"
+#include "passes/gpu/read_once.h"
 #include "passes/gpu/shared_memory.h"
 #include "passes/gpu/surplus.h"
 
@@ -300,7 +301,8 @@ class LoadStager {
     const bool clips = is_worth_clipping(copy);
     const Value needed_rows = clips ? Value() : needed_along(m, copy, 1 - inner);
     const int64_t rows = rows_of(copy.type) / std::ssize(copy.places);
-    int64_t box_rows = std::min<int64_t>(rows, gpu_.copy_engine.value_or(target::CopyEngine()).max_box);
+    const target::CopyEngine engine = gpu_.copy_engine.value_or(target::CopyEngine());
+    int64_t box_rows = std::min<int64_t>(rows, engine.max_box);
     while (rows % box_rows != 0) box_rows -= kSwizzleRows;
     if (needed_rows && llvm::all_of(all_of_kind<DotOp>(grid_), feels_edges))
       for (int64_t fewer = box_rows; fewer >= kFewestBoxRows; fewer -= kSwizzleRows)
@@ -310,7 +312,7 @@ class LoadStager {
     for (const Access& run : llvm::drop_begin(copy.places))
       llvm::append_range(boxes.corner, corner_of(m, run, integers_));
     m.make<LoadBoxesOp>(boxes.map, boxes.corner, Value(), needed_rows, needed_along(m, copy, inner),
-                        boxes.row_axis, buffer);
+                        is_read_once(copy.places[0], engine), boxes.row_axis, buffer);
   }
 
   void consume(Copy& copy, Value buffer) {

@@ -18,6 +18,12 @@ llvm::SmallVector<Value> with_coordinates(llvm::SmallVector<Value> arguments, ml
   return arguments;
 }
 
+/// `arguments` start with the box's address, the map and the barrier.
+void load_own_box(Thread& t, LoadBoxesOp op, llvm::SmallVector<Value> arguments, size_t rank) {
+  if (op.getOnce()) arguments.insert(arguments.begin() + 3, op.getOnce());
+  t.call(op.getOnce() ? "tma_load_hinted" : "tma_load", arguments, static_cast<int>(rank));
+}
+
 /// Fills a buffer whose rows come from `runs` places.
 void load_runs(Lowering& l, LoadBoxesOp op, int64_t runs) {
   Thread& t = l.t;
@@ -30,11 +36,11 @@ void load_runs(Lowering& l, LoadBoxesOp op, int64_t runs) {
     t.each(run_rows / rows * panels, [&](Expr n) {
       const Expr row = n / panels * rows, panel = n % panels;
       const Expr to = buffer.base + (panel * all_rows + row + run * run_rows) * swizzle;
-      t.call("tma_load",
-             with_coordinates({to, op.getMap(), l.fill_barriers.at(op.getBuffer())},
-                              op.getCorner().slice(run * box.size(), box.size()), op.getRowAxis(), row,
-                              panel * box[0]),
-             static_cast<int>(box.size()));
+      load_own_box(t, op,
+                   with_coordinates({to, op.getMap(), l.fill_barriers.at(op.getBuffer())},
+                                    op.getCorner().slice(run * box.size(), box.size()), op.getRowAxis(), row,
+                                    panel * box[0]),
+                   box.size());
     });
 }
 
@@ -140,7 +146,8 @@ void lower(Lowering& l, LoadBoxesOp op) {
       if (per_panel > 1) keep_inside(arguments[corner + op.getRowAxis()], row, op.getNeededRows());
       if (count > per_panel) keep_inside(arguments[corner], column, op.getNeededColumns());
       t.when(count % step == 0 ? t.boolean(true) : n < count, [&] {
-        t.call(receivers ? "tma_load_multicast" : "tma_load", arguments, static_cast<int>(box.size()));
+        if (!receivers) return load_own_box(t, op, arguments, box.size());
+        t.call("tma_load_multicast", arguments, static_cast<int>(box.size()));
       });
     });
   };
