@@ -230,3 +230,12 @@ def test_a_row_keeps_its_bits_through_every_tile_of_the_menu(device, dtype):
     whole = product(len(a))
     for rows in (1, 16, 33, 100, 400, 900, 2184):
         assert_equal(product(rows), whole[:rows])
+
+
+def test_a_producer_finds_its_place_before_it_waits_for_earlier_grids():
+    a, b = tw.meta((1, 3072), tw.bfloat16), tw.meta((1024, 3072), tw.bfloat16).T
+    (call,) = tw.rehearse(lambda: tw.ops.matmul(a, b), target="sm_90")
+    before_loading = call.compile().assembly.partition("cp.async.bulk.tensor")[0]
+    early, _, late = before_loading.rpartition("griddepcontrol.wait")
+    assert "div.u32" in early
+    assert "div.u32" not in late

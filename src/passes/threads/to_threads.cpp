@@ -118,7 +118,22 @@ class Walker {
     t_.grid->setAttr(kDependentAttr, t_.getUnitAttr());
   }
 
-  /// The same, but after the arithmetic that `body` starts with.
+  /// The toolchain would move the divisions that find a block's place to their first use, past the wait.
+  void finish_arithmetic(mlir::Block& body, Operation& next) {
+    const auto is_later = [&](Operation* user) {
+      return !body.findAncestorOpInBlock(*user)->isBeforeInBlock(&next);
+    };
+    llvm::SmallVector<Value> needed;
+    for (Operation& op : llvm::make_range(body.begin(), next.getIterator()))
+      for (const Value result : op.getResults())
+        if ((result.getType().isInteger(32) || result.getType().isInteger(64)) && !constant_bits(result) &&
+            llvm::any_of(result.getUsers(), is_later))
+          needed.push_back(result);
+    for (const Value value : needed) t_.call("have_ready", value);
+    t_.call("keep_order");
+  }
+
+  /// Waits for earlier grids after the arithmetic that `body` starts with.
   void wait_before_memory(mlir::Block& body, mlir::Block::iterator next) {
     while (next != body.end() && mlir::isPure(&*next) && !next->hasTrait<mlir::OpTrait::IsTerminator>())
       ++next;
@@ -128,8 +143,10 @@ class Walker {
     }
     const mlir::OpBuilder::InsertionGuard guard(t_);
     t_.setInsertionPoint(&body, next);
-    if (t_.gpu.dependent_launch && next != body.end() && next->getParentOfType<RolesOp>())
+    if (t_.gpu.dependent_launch && next != body.end() && next->getParentOfType<RolesOp>()) {
       read_indices_ahead(l_, body);
+      finish_arithmetic(body, *next);
+    }
     wait_for_earlier_grids();
   }
 
