@@ -126,7 +126,7 @@ def test_stages_never_change_a_result(device, stages):
 def test_a_product_of_buffers_is_pipelined_like_one_of_tiles():
     x, y = tw.meta((256, 256), tw.float16), tw.meta((256, 256), tw.float32)
     source = staged.specialize(x, x, y, y, 256, 3, target="sm_90").compile().source
-    assert "tw_tma_load" in source and "tw_wgmma" in source
+    assert "tw_tma_load_hinted<" in source and "tw_wgmma" in source
 
 
 def test_copies_between_all_three_places(device):
